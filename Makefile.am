@@ -10,12 +10,16 @@ WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wvla -Wunde
 bin_PROGRAMS = eclusa
 eclusa_LDADD = libeclusa.a $(LIBRARIES_LIBS)
 eclusa_SOURCES = \
+	cli/application.c \
 	cli/ca.c \
+	cli/clerk.c \
 	cli/command.h \
 	cli/env.c \
+	cli/environment.c cli/environment.h \
 	cli/main.c \
 	cli/operate.c \
 	cli/options.c cli/options.h \
+	cli/order.c cli/order.h \
 	cli/output.c \
 	cli/policy.c cli/policy.h \
 	cli/policy_check.c \
@@ -23,8 +27,11 @@ eclusa_SOURCES = \
 	cli/policy_file.c cli/policy_file.h \
 	cli/policy_ls.c \
 	cli/prompt.c cli/prompt.h \
+	cli/registrar.c cli/registrar.h \
+	cli/sandbox.c \
 	cli/secret.c \
-	cli/serve.c
+	cli/serve.c cli/serve.h \
+	cli/shelf.c cli/shelf.h
 
 noinst_LIBRARIES = libeclusa.a
 nodist_libeclusa_a_SOURCES = preset_texts.c
@@ -40,6 +47,7 @@ libeclusa_a_SOURCES = \
 	common/home.h \
 	common/host.c common/host.h \
 	common/json_line.c common/json_line.h \
+	common/limits.c common/limits.h \
 	common/pattern.c common/pattern.h \
 	common/reason.c common/reason.h \
 	common/slice.c common/slice.h \
@@ -66,6 +74,7 @@ libeclusa_a_SOURCES = \
 	secrets/form.c secrets/form.h \
 	secrets/inject.c secrets/inject.h \
 	secrets/keyring.c secrets/keyring.h \
+	secrets/lookalike.c secrets/lookalike.h \
 	secrets/seal.c secrets/seal.h \
 	secrets/secret.c secrets/secret.h \
 	secrets/service.c secrets/service.h \
@@ -73,47 +82,71 @@ libeclusa_a_SOURCES = \
 	secrets/value.h \
 	certs/ca.c certs/ca.h \
 	certs/certificate.c certs/certificate.h \
+	certs/keystore.c certs/keystore.h \
 	certs/leaf_cache.c certs/leaf_cache.h \
 	certs/openssl.h \
+	sandbox/account.c sandbox/account.h \
+	sandbox/registry.c sandbox/registry.h \
+	sandbox/sandbox.c sandbox/sandbox.h \
+	sandbox/usage.c sandbox/usage.h \
 	proxy/net/channel.c proxy/net/channel.h \
 	proxy/net/connection.c proxy/net/connection.h \
 	proxy/net/dial.c proxy/net/dial.h \
 	proxy/net/dns.c proxy/net/dns.h \
+	proxy/net/dns_message.c proxy/net/dns_message.h \
 	proxy/net/hello.c proxy/net/hello.h \
 	proxy/net/loop.c proxy/net/loop.h \
 	proxy/net/resolver.c proxy/net/resolver.h \
+	proxy/net/slots.c proxy/net/slots.h \
 	proxy/net/socket.c proxy/net/socket.h \
+	proxy/net/socks.c proxy/net/socks.h \
 	proxy/net/tls.c proxy/net/tls.h \
+	proxy/net/turnstile.c proxy/net/turnstile.h \
 	proxy/http/chunked.c proxy/http/chunked.h \
 	proxy/http/format.c proxy/http/format.h \
 	proxy/http/http1.c proxy/http/http1.h \
 	proxy/http/parse.c proxy/http/parse.h \
 	proxy/http/stream.c proxy/http/stream.h \
 	proxy/worker/acceptor.c proxy/worker/acceptor.h \
+	proxy/worker/arrival.c \
+	proxy/worker/caller.c proxy/worker/caller.h \
 	proxy/worker/client.c proxy/worker/client.h \
+	proxy/worker/client_state.h \
+	proxy/worker/doorway.c proxy/worker/doorway.h \
 	proxy/worker/exchange.c proxy/worker/exchange.h \
 	proxy/worker/exchange_state.h \
 	proxy/worker/identity.c proxy/worker/identity.h \
 	proxy/worker/leaves.c proxy/worker/leaves.h \
+	proxy/worker/nameserver.c proxy/worker/nameserver.h \
 	proxy/worker/outcome.c \
 	proxy/worker/protocol.h \
 	proxy/worker/record.c proxy/worker/record.h \
 	proxy/worker/refusal.c proxy/worker/refusal.h \
 	proxy/worker/relay.c proxy/worker/relay.h \
+	proxy/worker/revoke.c \
+	proxy/worker/stand_in.c proxy/worker/stand_in.h \
+	proxy/worker/tenant.c proxy/worker/tenant.h \
 	proxy/worker/upstream.c proxy/worker/upstream.h \
 	proxy/worker/worker.c proxy/worker/worker.h \
 	proxy/keeper/admin.c \
 	proxy/keeper/audit_log.c proxy/keeper/audit_log.h \
 	proxy/keeper/auditor.c \
+	proxy/keeper/clerk_protocol.h \
 	proxy/keeper/crew.c \
+	proxy/keeper/errands.c \
 	proxy/keeper/home.c proxy/keeper/home.h \
 	proxy/keeper/instance.c proxy/keeper/instance.h \
 	proxy/keeper/keeper.c proxy/keeper/keeper.h \
+	proxy/keeper/ledger.c \
 	proxy/keeper/listener.c proxy/keeper/listener.h \
 	proxy/keeper/network.c \
 	proxy/keeper/reload.c \
+	proxy/keeper/residents.c \
 	proxy/keeper/rules.c \
+	proxy/keeper/spawn.c \
 	proxy/keeper/state.h \
+	proxy/keeper/status.c \
+	proxy/keeper/summary.c \
 	proxy/keeper/trust.c
 
 PRESETS = \

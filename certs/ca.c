@@ -1,5 +1,6 @@
 #include "certs/ca.h"
 
+#include "certs/keystore.h"
 #include "common/file.h"
 #include "common/home.h"
 
@@ -113,7 +114,12 @@ bool ca_publish_bundle(const struct ca *ca, const char *home, struct error *erro
 {
     SCOPED_BUFFER(bundle);
     CLEANUP(string_free) char *path = string_format("%s/" CA_BUNDLE_FILE, home);
+    CLEANUP(string_free) char *java_path = string_format("%s/" CA_JAVA_FILE, home);
     CLEANUP(descriptor_close) int lock = directory_lock(home, error);
-    return lock >= 0 && ca_bundle(ca, &bundle, error) &&
-           publish(path, buffer_slice(&bundle), error);
+    if (lock < 0 || !ca_bundle(ca, &bundle, error))
+        return false;
+    SCOPED_BUFFER(keystore);
+    keystore_from_bundle(buffer_slice(&bundle), &keystore);
+    return publish(path, buffer_slice(&bundle), error) &&
+           publish(java_path, buffer_slice(&keystore), error);
 }

@@ -25,5 +25,5 @@ const char *system_roots_file(void);
 /* Appends the CA's certificate and then the system's roots. */
 MUST_USE bool ca_bundle(const struct ca *ca, struct buffer *out, struct error *error);
 
-/* Brings the bundle's file in the home up to date. It takes the home's lock. */
+/* Brings the bundle's two files, PEM and Java's, up to date. It takes the home's lock. */
 MUST_USE bool ca_publish_bundle(const struct ca *ca, const char *home, struct error *error);

@@ -1,9 +1,11 @@
 /* eclusa ca cert and bundle */
+#include "certs/keystore.h"
 #include "cli/command.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
-static bool wants_json;
+static bool wants_json, for_java;
 
 static enum status print_pem(struct invocation *invocation, bool with_roots)
 {
@@ -14,6 +16,12 @@ static enum status print_pem(struct invocation *invocation, bool with_roots)
         (with_roots && !ca_bundle(&ca, &bundle, &invocation->error)))
         return STATUS_FAILED;
 
+    if (for_java) {
+        SCOPED_BUFFER(keystore);
+        keystore_from_bundle(buffer_slice(&bundle), &keystore);
+        fwrite(keystore.data, 1, buffer_length(&keystore), stdout);
+        return STATUS_YES;
+    }
     const char *pem = buffer_string(with_roots ? &bundle : &ca.pem);
     CLEANUP(json_decref_at) json_t *object = wants_json ? json_pack("{ss}", "pem", pem) : NULL;
     if (wants_json && !object) {
@@ -34,6 +42,11 @@ static enum status cert(struct invocation *invocation)
 
 static enum status bundle(struct invocation *invocation)
 {
+    if (for_java && (wants_json || isatty(STDOUT_FILENO))) {
+        error_set(&invocation->error,
+                  "a Java trust store is not text; send it to a file, without --json");
+        return STATUS_FAILED;
+    }
     return print_pem(invocation, true);
 }
 
@@ -51,7 +64,9 @@ static const struct command bundle_command = {
     .name = "bundle",
     .summary = "Print the CA's certificate, and the system's roots that tunnels still need",
     .example = "eclusa ca bundle > sandbox/eclusa.pem",
-    .options = options,
+    .options = (struct option[]){{"java", NULL, "print a Java trust store", take_flag, &for_java},
+                                 JSON_OPTION(&wants_json),
+                                 {0}},
     .run = bundle,
 };
 

@@ -9,12 +9,15 @@ enum status {
     STATUS_YES = 0,
     STATUS_NO = 1,
     STATUS_FAILED = 2,
+    STATUS_RUN_FAILED = 125, /* `run` leaves the others to its command */
 };
 
 struct invocation {
     struct home home; /* located, and not yet unlocked */
     const char *const *operands;
     size_t operand_count;
+    uid_t actor;
+    bool quiet;         /* it comes from the admin socket, and nobody reads messages */
     struct error error; /* printed, if it is set, when the command fails */
 };
 
@@ -27,13 +30,15 @@ struct command {
     size_t operands_min, operands_max;
     const char *description, *example;
     void (*print_more_help)(void);
-    struct option *options;
+    struct option *options, *more_options; /* the second are shared with another command */
+    bool runs_another;        /* so its first operand ends its options, and it fails with 125 */
     const char **config_file; /* where one of the options puts the name of a file of more */
     enum status (*run)(struct invocation *);
 };
 
 extern const struct command serve_command, env_command, secret_command, policy_command, ca_command,
-    reload_command, status_command;
+    reload_command, status_command, run_command, sandbox_command, connect_command, doctor_command,
+    firewall_command;
 
 #define JSON_OPTION(flag)                           \
     {                                               \
@@ -63,6 +68,7 @@ long long json_count(const json_t *object, const char *key);
  */
 MUST_USE json_t *tell_instances(struct invocation *invocation, const char *route,
                                 const json_t *body, bool *all_took);
+void report_replies(const struct invocation *invocation, const json_t *replies);
 
 /*
  * Records a change that has been made, and tells the instances. They are told even if the record
@@ -71,5 +77,5 @@ MUST_USE json_t *tell_instances(struct invocation *invocation, const char *route
 enum status announce(struct invocation *invocation, struct admin_record record, const char *route,
                      const json_t *body, json_t **replies);
 
-/* Whether `eclusa env` sets this variable itself, or no shell could do without it. */
-bool env_is_reserved(const char *name);
+/* The main function of the keeper's clerk. */
+int clerk_main(void);

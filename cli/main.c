@@ -1,6 +1,7 @@
 /* Finds the command, reads its options, and runs it. */
 #include "cli/command.h"
 #include "common/text.h"
+#include "proxy/keeper/clerk_protocol.h"
 #include "proxy/worker/worker.h"
 
 #include <fcntl.h>
@@ -33,8 +34,8 @@ static const struct command root = {
     .name = "eclusa",
     .summary = "An egress proxy that enforces an allowlist, and adds keys that sandboxes never see",
     .subcommands = (const struct command *const[]){&serve_command, &env_command, &secret_command,
-                                                   &policy_command, &ca_command, &reload_command,
-                                                   &status_command, NULL},
+                                                   &policy_command, &sandbox_command, &ca_command,
+                                                   &reload_command, &status_command, NULL},
     .example = "eclusa secret set anthropic\n"
                "eclusa serve &\n"
                "eval \"$(eclusa env)\"",
@@ -46,6 +47,16 @@ struct line {
     struct buffer name; /* "eclusa secret set" */
     struct strings operands;
 };
+
+static struct option *or_none(struct option *table)
+{
+    return table ? table : no_options;
+}
+
+static enum status failure_of(const struct command *command)
+{
+    return command->runs_another ? STATUS_RUN_FAILED : STATUS_FAILED;
+}
 
 static void print_help(const struct command *command, const char *name)
 {
@@ -62,8 +73,8 @@ static void print_help(const struct command *command, const char *name)
         command->print_more_help();
 
     printf("\nOptions:\n");
-    if (command->options)
-        options_print(command->options);
+    options_print(or_none(command->options));
+    options_print(or_none(command->more_options));
     options_print(common_options);
     options_print(help_options);
 
@@ -90,12 +101,18 @@ static bool descend(struct line *line, const char *word, struct error *error)
     return fail(error, "unknown command \"%.32s\"", word);
 }
 
+/* Another program's argument may be empty. */
+static bool take_operand(struct line *line, const char *word, struct error *error)
+{
+    return take_strings(word, &line->operands, error) || line->command->runs_another;
+}
+
 static bool read_line(struct line *line, char **arguments, struct error *error)
 {
     for (bool options_ended = false; *arguments;) {
-        struct option *const tables[] = {line->command->options ? line->command->options
-                                                                : no_options,
-                                         common_options, help_options, NULL};
+        struct option *const tables[] = {or_none(line->command->options),
+                                         or_none(line->command->more_options), common_options,
+                                         help_options, NULL};
         const char *word = *arguments;
         if (!options_ended && word[0] == '-' && word[1] && strcmp(word, "--") != 0) {
             if (!options_take(tables, &arguments, error))
@@ -106,8 +123,9 @@ static bool read_line(struct line *line, char **arguments, struct error *error)
         if (!options_ended && strcmp(word, "--") == 0)
             options_ended = true;
         else if (line->command->subcommands ? !descend(line, word, error)
-                                            : !take_strings(word, &line->operands, error))
+                                            : !take_operand(line, word, error))
             return false;
+        options_ended |= line->command->runs_another && line->operands.count;
     }
     return true;
 }
@@ -130,23 +148,25 @@ static bool check_operands(const struct line *line, struct error *error)
 static enum status run(const struct line *line)
 {
     const struct command *command = line->command;
-    struct option *const tables[] = {common_options, command->options, NULL};
+    struct option *const tables[] = {common_options, or_none(command->options),
+                                     or_none(command->more_options), NULL};
     struct invocation invocation = {
         .operands = line->operands.items,
         .operand_count = line->operands.count,
+        .actor = getuid(),
     };
     struct error error;
-    enum status status = STATUS_FAILED;
+    enum status status = failure_of(command);
 
     if ((!command->config_file || !*command->config_file ||
          options_read_file(tables, *command->config_file, &error)) &&
         home_locate(&invocation.home, home_directory, master_key_file, &error)) {
-        if (command->options)
-            options_take_fallbacks(command->options);
+        options_take_fallbacks(or_none(command->options));
+        options_take_fallbacks(or_none(command->more_options));
         status = command->run(&invocation);
         error = invocation.error;
     }
-    if (status == STATUS_FAILED && error.message[0])
+    if (status == failure_of(command) && error.message[0])
         report("%s", error.message);
     home_close(&invocation.home);
     return status;
@@ -162,7 +182,7 @@ static enum status dispatch(char **arguments)
         (!wants_help && !wants_version && !check_operands(&line, &error))) {
         report("%s", error.message);
         fprintf(stderr, "Try `%s --help`.\n", buffer_string(&line.name));
-        return STATUS_FAILED;
+        return failure_of(line.command);
     }
     if (wants_version)
         puts("eclusa " PACKAGE_VERSION);
@@ -192,6 +212,10 @@ int main(int count, char **arguments)
     if (count == 2 && strcmp(arguments[1], WORKER_COMMAND) == 0) {
         prctl(PR_SET_NAME, "eclusa-worker");
         return worker_main();
+    }
+    if (count == 2 && strcmp(arguments[1], CLERK_COMMAND) == 0) {
+        prctl(PR_SET_NAME, "eclusa-clerk");
+        return clerk_main();
     }
 
     enum status status = dispatch(arguments + 1);

@@ -2,37 +2,56 @@
 #include "cli/command.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 static bool wants_json;
+
+static void complain(struct invocation *invocation, const struct error *error)
+{
+    if (invocation->quiet)
+        invocation->error = *error;
+    else
+        report("%s", error->message);
+}
+
+void report_replies(const struct invocation *invocation, const json_t *replies)
+{
+    size_t i, k;
+    const json_t *reply, *problem;
+    json_array_foreach(replies, i, reply) {
+        const json_t *policy = json_object_get(reply, "policy");
+        long long pid = json_count(reply, "pid");
+        if (json_is_true(json_object_get(reply, "unaffected")))
+            report("instance %lld does not read this file; its policy is %s", pid,
+                   json_text(policy, "source"));
+        else if (policy)
+            report("instance %lld took it (policy %s, %.12s)", pid, json_text(policy, "source"),
+                   json_text(policy, "digest"));
+        json_array_foreach(json_object_get(reply, "problems"), k, problem)
+            report("instance %lld has a problem: %s", pid,
+                   json_is_string(problem) ? json_string_value(problem) : "");
+    }
+    if (!json_array_size(replies))
+        report("no instance is running in %s, so none had to be told", invocation->home.directory);
+}
 
 json_t *tell_instances(struct invocation *invocation, const char *route, const json_t *body,
                        bool *all_took)
 {
     json_t *replies = instances_ask(&invocation->home, "POST", route, body, &invocation->error);
     *all_took = replies != NULL;
-    size_t i, k;
-    const json_t *reply, *problem;
+    if (replies && !invocation->quiet)
+        report_replies(invocation, replies);
+    size_t i;
+    const json_t *reply;
     json_array_foreach(replies, i, reply) {
-        const json_t *policy = json_object_get(reply, "policy");
-        long long pid = json_count(reply, "pid");
-        if (*json_text(reply, "error")) {
-            report("instance %lld did not take it, and carries on as before: %s", pid,
-                   json_text(reply, "message"));
-            *all_took = false;
-        } else if (json_is_true(json_object_get(reply, "unaffected"))) {
-            report("instance %lld does not read this file; its policy is %s", pid,
-                   json_text(policy, "source"));
-        } else {
-            report("instance %lld took it (policy %s, %.12s)", pid, json_text(policy, "source"),
-                   json_text(policy, "digest"));
-        }
-        json_array_foreach(json_object_get(reply, "problems"), k, problem)
-            report("instance %lld has a problem: %s", pid,
-                   json_is_string(problem) ? json_string_value(problem) : "");
+        if (!*json_text(reply, "error"))
+            continue;
+        struct error refusal;
+        error_set(&refusal, "instance %lld did not take it, and carries on as before: %s",
+                  json_count(reply, "pid"), json_text(reply, "message"));
+        complain(invocation, &refusal);
+        *all_took = false;
     }
-    if (replies && !json_array_size(replies))
-        report("no instance is running in %s, so none had to be told", invocation->home.directory);
     return replies;
 }
 
@@ -42,7 +61,6 @@ static bool write_record(const struct home *home, struct admin_record record, st
     CLEANUP(audit_log_close) struct audit_log audit;
     if (!audit_log_open(&audit, path, error))
         return false;
-    record.actor = getuid();
     audit_log_add_admin(&audit, record);
     return audit_log_finish(&audit, error);
 }
@@ -52,9 +70,12 @@ enum status announce(struct invocation *invocation, struct admin_record record, 
 {
     bool all_took;
     struct error error;
+    record.actor = invocation->actor;
     bool recorded = write_record(&invocation->home, record, &error);
-    if (!recorded)
-        report("the change is made, but is not recorded: %s", error.message);
+    if (!recorded) {
+        error_prefix(&error, "the change is made, but is not recorded");
+        complain(invocation, &error);
+    }
     *replies = tell_instances(invocation, route, body, &all_took);
     return recorded && all_took ? STATUS_YES : STATUS_FAILED;
 }
@@ -113,6 +134,14 @@ static void print_instance(const json_t *instance)
     print_each("problem", json_object_get(instance, "problems"));
     print_each("warning", json_object_get(instance, "warnings"));
     print_each("listening", json_object_get(instance, "listeners"));
+    print_each("capturing", json_object_get(instance, "transparent"));
+    print_each("dns", json_object_get(instance, "dns"));
+    const json_t *run = json_object_get(instance, "run");
+    if (run)
+        print_line("  sandbox    %s: %s, in %s", json_text(run, "name"), json_text(run, "command"),
+                   json_text(run, "directory"));
+    else
+        print_line("  sandboxes  %lld", json_count(instance, "sandboxes"));
     print_line("  policy     %s (rules: %lld, digest %.12s)", json_text(policy, "source"),
                json_count(policy, "rules"), json_text(policy, "digest"));
     print_each("secrets", json_object_get(instance, "secrets"));

@@ -1,32 +1,17 @@
 /* eclusa secret set, ls and rm */
-#include "cli/command.h"
 #include "cli/prompt.h"
+#include "cli/shelf.h"
 #include "common/file.h"
 #include "common/head.h"
 #include "common/text.h"
 #include "policy/policy.h"
-#include "secrets/change.h"
-#include "secrets/store.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
-static struct strings hosts, variables;
-static const char *header, *basic_user, *service_name, *token;
+static struct secret_request request;
+static const char *token, *sandbox_name;
 static bool wants_json, ignored;
-
-static bool read_store(struct home *home, struct secrets *secrets, struct error *error)
-{
-    return !keyring_exists(home->directory) ||
-           (home_unlock(home, error) &&
-            store_read(home->directory, &home->keyring, secrets, error));
-}
-
-static enum status announce_secret(struct invocation *invocation, const char *action,
-                                   const struct secret *secret, json_t **replies)
-{
-    struct admin_record record = {.action = action, .secret = secret};
-    return announce(invocation, record, ROUTE_RELOAD_SECRETS, NULL, replies);
-}
 
 static void add_hosts(struct buffer *out, const struct secret *secret)
 {
@@ -58,7 +43,7 @@ static bool is_granted(const struct home *home, const json_t *replies, struct sl
 static void advise_rule(const struct secret *secret, const json_t *replies)
 {
     SCOPED_BUFFER(command);
-    bool has_preset = slice_equal(secret->name, secret->service) && !hosts.count;
+    bool has_preset = slice_equal(secret->name, secret->service) && !request.hosts.count;
     buffer_printf(&command, "eclusa policy %s", has_preset ? "include" : "allow");
     for (size_t i = 0; !has_preset && i < secret->binding_count; i++) {
         buffer_add_char(&command, ' ');
@@ -76,117 +61,111 @@ static void advise_rule(const struct secret *secret, const json_t *replies)
     fprintf(stderr, "  %s\n", buffer_string(&command));
 }
 
-static bool describe_change(const char *name, struct secret_change *change, struct error *error)
+/* A sandbox that runs in the background, or is stopped, can still read its terminal. */
+static bool check_terminal_is_private(struct invocation *invocation)
 {
-    *change = (struct secret_change){
-        .name = slice_of(name),
-        .service = service_name,
-        .hosts = hosts.items,
-        .host_count = hosts.count,
-        .variables = variables.items,
-        .variable_count = variables.count,
-    };
-    if (header && basic_user)
-        return fail(error, "a secret has one form: give --header or --basic, not both");
-    if (header || basic_user)
-        change->form = header ? (struct form){FORM_HEADER, slice_of(header)}
-                              : (struct form){FORM_BASIC, slice_of(basic_user)};
-    for (size_t i = 0; i < variables.count; i++)
-        if (env_is_reserved(variables.items[i]))
-            return fail(error, "a sandbox needs %s for itself; choose another variable",
-                        variables.items[i]);
-    return true;
+    dev_t terminal = terminal_of(STDIN_FILENO);
+    CLEANUP(json_decref_at)
+    json_t *instances =
+        terminal ? instances_ask(&invocation->home, "GET", ROUTE_STATUS, NULL, &invocation->error)
+                 : NULL;
+    size_t i;
+    const json_t *instance;
+    json_array_foreach(instances, i, instance) {
+        const json_t *run = json_object_get(instance, "run");
+        if ((dev_t)json_count(run, "terminal") == terminal)
+            return fail(
+                &invocation->error,
+                "the sandbox %s shares this terminal, and could read what you type; use another "
+                "terminal, or pipe the value in",
+                json_text(run, "name"));
+    }
+    return instances || !terminal;
 }
 
 /* Everything that can be refused without the value is, before anyone is asked to type it. */
-static bool get_value(struct home *home, const struct secret_change *change, struct buffer *value,
-                      struct error *error)
+static bool get_value(struct invocation *invocation, const struct secret_change *change,
+                      struct buffer *value)
 {
+    struct error *error = &invocation->error;
     if (token) {
         report("warning: other users could see this value in `ps`, and it may be in your shell's "
                "history; pipe it in instead");
         buffer_add_string(value, token);
         explicit_bzero((char *)token, strlen(token));
     }
-    CLEANUP(secrets_clear) struct secrets secrets = {0};
-    return read_store(home, &secrets, error) && secret_change_check(&secrets, change, error) &&
-           (token || prompt_for_secret(change->name, value, error));
+    CLEANUP(shelf_close) struct shelf shelf;
+    return shelf_open(&shelf, invocation, sandbox_name, false) &&
+           secret_change_check(shelf.secrets, change, error) &&
+           (token || (check_terminal_is_private(invocation) &&
+                      prompt_for_secret(change->name, value, error)));
 }
 
-static bool store_change(struct home *home, const struct secret_change *change, struct slice value,
-                         struct secrets *secrets, struct error *error)
+static char *place_of(const struct invocation *invocation)
 {
-    if (!home_unlock(home, error))
-        return false;
-    CLEANUP(descriptor_close) int lock = directory_lock(home->directory, error);
-    return lock >= 0 && store_read(home->directory, &home->keyring, secrets, error) &&
-           secrets_apply(secrets, &home->keyring, change, value, error) &&
-           store_write(home->directory, &home->keyring, secrets, error);
+    return sandbox_name
+               ? string_format("the sandbox %s of %s", sandbox_name, invocation->home.directory)
+               : string_format("%s", invocation->home.directory);
 }
 
 static enum status set(struct invocation *invocation)
 {
-    struct home *home = &invocation->home;
-    struct error *error = &invocation->error;
     struct secret_change change;
     SECRET_BUFFER(value);
-    CLEANUP(secrets_clear) struct secrets secrets = {0};
-    if (!describe_change(invocation->operands[0], &change, error) ||
-        !get_value(home, &change, &value, error) ||
-        !store_change(home, &change, buffer_slice(&value), &secrets, error))
+    request.name = invocation->operands[0];
+    if (!secret_request_read(&request, &change, &invocation->error) ||
+        !get_value(invocation, &change, &value))
+        return STATUS_FAILED;
+    CLEANUP(shelf_close) struct shelf shelf;
+    if (!shelf_open(&shelf, invocation, sandbox_name, true) ||
+        !secrets_apply(shelf.secrets, &invocation->home.keyring, &change, buffer_slice(&value),
+                       &invocation->error) ||
+        !shelf_save(&shelf, invocation))
         return STATUS_FAILED;
 
-    const struct secret *secret = secrets_find(&secrets, change.name);
+    const struct secret *secret = secrets_find(shelf.secrets, change.name);
+    CLEANUP(string_free) char *place = place_of(invocation);
     SCOPED_BUFFER(list);
     add_hosts(&list, secret);
     report("stored %.*s, version %u, in %s; it can go to %s", SLICE_ARGS(secret->name),
-           secret->version, home->directory, buffer_string(&list));
+           secret->version, place, buffer_string(&list));
 
     CLEANUP(json_decref_at) json_t *replies = NULL;
-    enum status status = announce_secret(invocation, "secret_set", secret, &replies);
-    if (status == STATUS_YES && !is_granted(home, replies, secret->name))
+    enum status status = shelf_announce(&shelf, invocation, "secret_set", secret, &replies);
+    if (status == STATUS_YES && !sandbox_name &&
+        !is_granted(&invocation->home, replies, secret->name))
         advise_rule(secret, replies);
     return status;
-}
-
-/* Moves the secret from the store to `removed`, if it is there. */
-static bool store_removal(struct home *home, struct slice name, struct secrets *removed,
-                          struct error *error)
-{
-    if (!keyring_exists(home->directory))
-        return true;
-    if (!home_unlock(home, error))
-        return false;
-    CLEANUP(descriptor_close) int lock = directory_lock(home->directory, error);
-    CLEANUP(secrets_clear) struct secrets secrets = {0};
-    if (lock < 0 || !store_read(home->directory, &home->keyring, &secrets, error))
-        return false;
-    const struct secret *secret = secrets_find(&secrets, name);
-    if (!secret)
-        return true;
-    secrets_copy(removed, secret);
-    secrets_remove(&secrets, name);
-    return store_write(home->directory, &home->keyring, &secrets, error);
 }
 
 static enum status rm(struct invocation *invocation)
 {
     const char *name = invocation->operands[0];
-    CLEANUP(secrets_clear) struct secrets removed = {0};
-    if (!store_removal(&invocation->home, slice_of(name), &removed, &invocation->error))
+    CLEANUP(string_free) char *place = place_of(invocation);
+    CLEANUP(shelf_close) struct shelf shelf;
+    if (!shelf_open(&shelf, invocation, sandbox_name, keyring_exists(invocation->home.directory)))
         return STATUS_FAILED;
-    const struct secret *secret = secrets_next(&removed, NULL);
+    shelf.secrets->beneath = NULL;
+    const struct secret *secret = secrets_find(shelf.secrets, slice_of(name));
     if (!secret) {
         /* An earlier removal may have reached the store and not an instance. */
         bool all_took;
-        json_decref(tell_instances(invocation, ROUTE_RELOAD_SECRETS, NULL, &all_took));
+        CLEANUP(json_decref_at) json_t *body = json_pack("{ss*}", "name", sandbox_name);
+        json_decref(tell_instances(invocation,
+                                   sandbox_name ? ROUTE_RELOAD_REGISTRY : ROUTE_RELOAD_SECRETS,
+                                   body, &all_took));
         error_set(&invocation->error, "there is no secret \"%s\" in %s; see `eclusa secret ls`",
-                  name, invocation->home.directory);
+                  name, place);
         return STATUS_FAILED;
     }
-    report("removed %s from %s", name, invocation->home.directory);
+
+    const struct secret removed = {.name = slice_of(name), .version = secret->version};
+    secrets_remove(shelf.secrets, removed.name);
+    if (!shelf_save(&shelf, invocation))
+        return STATUS_FAILED;
+    report("removed %s from %s", name, place);
     CLEANUP(json_decref_at) json_t *replies = NULL;
-    return announce_secret(invocation, "secret_rm", secret, &replies);
+    return shelf_announce(&shelf, invocation, "secret_rm", &removed, &replies);
 }
 
 static json_t *describe(const struct secret *secret)
@@ -240,12 +219,12 @@ static void print_table(const struct secret *secrets, size_t count)
 
 static enum status ls(struct invocation *invocation)
 {
-    CLEANUP(secrets_clear) struct secrets secrets = {0};
-    if (!read_store(&invocation->home, &secrets, &invocation->error))
+    CLEANUP(shelf_close) struct shelf shelf;
+    if (!shelf_open(&shelf, invocation, sandbox_name, false))
         return STATUS_FAILED;
 
     SCOPED_BUFFER(list);
-    SECRETS_FOREACH(secret, &secrets)
+    SECRETS_FOREACH(secret, shelf.secrets)
         BUFFER_PUSH(&list, *secret);
     struct secret *sorted = BUFFER_ITEMS(&list, struct secret);
     size_t count = BUFFER_COUNT(&list, struct secret);
@@ -260,7 +239,8 @@ static enum status ls(struct invocation *invocation)
     } else if (sorted) {
         print_table(sorted, count);
     } else {
-        report("no secrets in %s; add one with `eclusa secret set`", invocation->home.directory);
+        CLEANUP(string_free) char *place = place_of(invocation);
+        report("no secrets in %s; add one with `eclusa secret set`", place);
     }
     return STATUS_YES;
 }
@@ -292,15 +272,17 @@ static const struct command set_command = {
     .options =
         (struct option[]){
             {"host", "HOST", "a host or a pattern that it may go to; replaces the old ones",
-             take_strings, &hosts, .repeats = true},
+             take_strings, &request.hosts, .repeats = true},
             {"header", "'NAME: {}'", "its form (default '" DEFAULT_HEADER "')", take_string,
-             &header},
+             &request.header},
             {"basic", "USER", "its form is HTTP Basic, as this user's password", take_string,
-             &basic_user},
-            {"env", "VARIABLE", "where `eclusa env` puts its placeholder", take_strings, &variables,
-             .repeats = true},
+             &request.basic_user},
+            {"env", "VARIABLE", "where `eclusa env` puts its placeholder", take_strings,
+             &request.variables, .repeats = true},
             {"service", "NAME", "the known service that it is for, if NAME is another", take_string,
-             &service_name},
+             &request.service},
+            {"sandbox", "NAME", "for this sandbox alone, where it wins over the shared one",
+             take_string, &sandbox_name},
             {"token", "VALUE", "the value itself, which then shows in `ps`", take_string, &token,
              .letter = 't'},
             {"global", NULL, "accepted for Docker Sandboxes' users; has no effect", take_flag,
@@ -314,7 +296,11 @@ static const struct command ls_command = {
     .name = "ls",
     .summary = "List the secrets, without their values",
     .example = "eclusa secret ls --json",
-    .options = (struct option[]){JSON_OPTION(&wants_json), {0}},
+    .options =
+        (struct option[]){{"sandbox", "NAME", "this sandbox's own, instead of the shared ones",
+                           take_string, &sandbox_name},
+                          JSON_OPTION(&wants_json),
+                          {0}},
     .run = ls,
 };
 
@@ -325,7 +311,11 @@ static const struct command rm_command = {
     .operands_min = 1,
     .operands_max = 1,
     .example = "eclusa secret rm acme",
-    .options = (struct option[]){{"global", NULL, NULL, take_flag, &ignored, .letter = 'g'}, {0}},
+    .options =
+        (struct option[]){{"sandbox", "NAME", "this sandbox's own, instead of the shared one",
+                           take_string, &sandbox_name},
+                          {"global", NULL, NULL, take_flag, &ignored, .letter = 'g'},
+                          {0}},
     .run = rm,
 };
 

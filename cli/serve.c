@@ -1,11 +1,11 @@
 /* eclusa serve */
-#include "cli/command.h"
+#include "cli/serve.h"
 
 #include <sched.h>
 
 #define USUAL_WORKERS_MAX 4
 
-static struct serve_settings settings;
+struct serve_settings proxy_settings;
 static const char *config_file;
 
 static bool take_workers(const char *value, void *target, struct error *error)
@@ -30,32 +30,41 @@ static bool take_anonymous(const char *value, void *target, struct error *error)
 
 #define TIMEOUT(field, usual, help)                                                            \
     {                                                                                          \
-#field "-timeout", "TIME", help, take_duration, &settings.worker.timeouts.field, usual \
+#field "-timeout", "TIME", help, take_duration, &proxy_settings.worker.timeouts.field, \
+            usual                                                                              \
     }
 
-static struct option options[] = {
+struct option proxy_options[] = {
     {"policy", "FILE", "a file or a preset (ECLUSA_POLICY; else the home's, or balanced)",
-     take_string, &settings.policy, .is_path = true},
-    {"listen", "HOST:PORT|unix:PATH", "default 127.0.0.1:3128; port 0 picks one", take_strings,
-     &settings.listeners, .repeats = true},
-    {"anonymous", "[=CIDR]", "ask no password of local clients, or of a range", take_anonymous,
-     &settings.worker, .repeats = true},
-    {"workers", "N", "processes that proxy (default: one a CPU, up to 4)", take_workers,
-     &settings.workers},
+     take_string, &proxy_settings.policy, .is_path = true},
     {"resolver", "IP[:PORT]", "a DNS server, instead of the system's", take_strings,
-     &settings.resolvers, .repeats = true},
+     &proxy_settings.resolvers, .repeats = true},
     {"upstream-ca", "[HOST=]FILE", "more roots to verify origins with", take_strings,
-     &settings.upstream_cas, .repeats = true, .is_path = true},
+     &proxy_settings.upstream_cas, .repeats = true, .is_path = true},
     {"audit", "FILE|-", "the audit log (default: audit.jsonl in the home)", take_string,
-     &settings.audit, .is_path = true},
+     &proxy_settings.audit, .is_path = true},
     {"audit-omit-paths", NULL, "leave paths out of the audit log", take_flag,
-     &settings.worker.omit_paths},
+     &proxy_settings.worker.omit_paths},
     TIMEOUT(head, "30s", "for a client's handshake or request head"),
     TIMEOUT(keepalive, "5m", "for a client's next request"),
     TIMEOUT(dns, "5s", "for a look-up"),
     TIMEOUT(connect, "10s", "for an origin's TCP and TLS handshakes"),
     TIMEOUT(reply, "1h", "for an origin to start its reply"),
     TIMEOUT(idle, "1h", "for a body or a tunnel to move, either way"),
+    {0},
+};
+
+static struct option options[] = {
+    {"listen", "HOST:PORT|unix:PATH", "default 127.0.0.1:3128; port 0 picks one", take_strings,
+     &proxy_settings.listeners, .repeats = true},
+    {"anonymous", "[=CIDR]", "ask no password of local clients, or of a range", take_anonymous,
+     &proxy_settings.worker, .repeats = true},
+    {"transparent", "HOST:PORT", "take connections that a firewall has diverted", take_strings,
+     &proxy_settings.transparent, .repeats = true},
+    {"dns", "HOST:PORT", "answer DNS with stand-in addresses, for --transparent", take_strings,
+     &proxy_settings.dns, .repeats = true},
+    {"workers", "N", "processes that proxy (default: one a CPU, up to 4)", take_workers,
+     &proxy_settings.worker.count},
     TIMEOUT(drain, "30s", "for requests to end after SIGTERM"),
     {"config", "FILE", "YAML, with these options' names as its keys", take_string, &config_file,
      .command_line_only = true},
@@ -71,10 +80,10 @@ static size_t usual_workers(void)
 
 static enum status serve(struct invocation *invocation)
 {
-    if (!settings.workers)
-        settings.workers = usual_workers();
-    return keeper_run(&invocation->home, &settings, &invocation->error) ? STATUS_YES
-                                                                        : STATUS_FAILED;
+    if (!proxy_settings.worker.count)
+        proxy_settings.worker.count = usual_workers();
+    return keeper_run(&invocation->home, &proxy_settings, &invocation->error) ? STATUS_YES
+                                                                              : STATUS_FAILED;
 }
 
 const struct command serve_command = {
@@ -84,6 +93,7 @@ const struct command serve_command = {
                    "SIGHUP reloads the policy. SIGTERM lets requests end; a second one cuts them.",
     .example = "eclusa serve --policy egress.yaml --listen 127.0.0.1:3128",
     .options = options,
+    .more_options = proxy_options,
     .config_file = &config_file,
     .run = serve,
 };

@@ -15,6 +15,11 @@ struct address address_from_ipv4(const uint8_t bytes[4])
     return address;
 }
 
+struct address address_loopback(bool ipv4)
+{
+    return ipv4 ? address_from_ipv4((const uint8_t[]){127, 0, 0, 1}) : (struct address){{[15] = 1}};
+}
+
 bool address_is_ipv4(struct address address)
 {
     return memcmp(address.bytes, ipv4_prefix.bytes, IPV4_OFFSET) == 0;
@@ -28,7 +33,7 @@ bool address_equal(struct address a, struct address b)
 bool address_is_loopback(struct address address)
 {
     return address_is_ipv4(address) ? address.bytes[IPV4_OFFSET] == 127
-                                    : address_equal(address, (struct address){{[15] = 1}});
+                                    : address_equal(address, address_loopback(false));
 }
 
 bool address_is_unspecified(struct address address)
@@ -98,6 +103,11 @@ struct address_text range_text(struct range range)
 struct range range_of(struct address address)
 {
     return (struct range){address, 128};
+}
+
+struct range range_around(struct address address, unsigned bits)
+{
+    return (struct range){keep_bits(address, bits), (uint8_t)bits};
 }
 
 bool range_contains(struct range range, struct address address)

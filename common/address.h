@@ -29,6 +29,7 @@ struct address_text {
 };
 
 struct address address_from_ipv4(const uint8_t bytes[4]);
+struct address address_loopback(bool ipv4);
 bool address_is_ipv4(struct address address);
 bool address_is_loopback(struct address address);
 bool address_is_unspecified(struct address address);
@@ -42,6 +43,7 @@ struct address_text address_text(struct address address);
 MUST_USE bool range_parse(struct slice text, struct range *range, struct error *error);
 struct address_text range_text(struct range range);
 struct range range_of(struct address address);
+struct range range_around(struct address address, unsigned bits);
 
 /* An IPv6 range holds no IPv4 address, not even ::/0. */
 bool range_contains(struct range range, struct address address);

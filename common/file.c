@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -70,7 +71,7 @@ static bool sync_parent(const char *path, struct error *error)
 
 bool file_replace(const char *path, struct slice contents, mode_t mode, struct error *error)
 {
-    CLEANUP(string_free) char *temporary = string_format("%s.eclusa-new", path);
+    CLEANUP(string_free) char *temporary = string_format("%s" FILE_DRAFT_SUFFIX, path);
     unlink(temporary);
     CLEANUP(descriptor_close)
     int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
@@ -113,6 +114,12 @@ int directory_lock(const char *path, struct error *error)
     }
     error_set_errno(error, "cannot lock %s", path);
     return -1;
+}
+
+dev_t terminal_of(int fd)
+{
+    unsigned device;
+    return isatty(fd) && ioctl(fd, TIOCGDEV, &device) == 0 ? device : 0;
 }
 
 char *path_parent(const char *path)

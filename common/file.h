@@ -6,6 +6,8 @@
 
 #include <sys/types.h>
 
+#define FILE_DRAFT_SUFFIX ".eclusa-new"
+
 /* False only if nothing is there. A file that cannot be examined exists, and fails when read. */
 bool file_exists(const char *path);
 
@@ -32,6 +34,9 @@ MUST_USE bool directory_make(const char *path, struct error *error);
  * -1 is failure.
  */
 MUST_USE int directory_lock(const char *path, struct error *error);
+
+/* The terminal's device number, by whatever name it was opened; 0 for anything else. */
+dev_t terminal_of(int fd);
 
 /* These return strings that the caller frees. */
 char *path_parent(const char *path);

@@ -20,9 +20,10 @@ static bool looks_numeric(struct slice label)
     return true;
 }
 
-static void set_literal(struct host *host)
+void host_from_address(struct address address, struct host *host)
 {
-    struct address_text text = address_text(host->address);
+    struct address_text text = address_text(address);
+    host->address = address;
     host->literal = true;
     host->length = (uint8_t)strlen(text.text);
     memcpy(host->name, text.text, host->length + 1U);
@@ -34,7 +35,7 @@ static bool parse_ipv6(struct slice text, struct host *host, struct error *error
     if ((slice_skip(&inside, SLICE("[")) && !slice_chop(&inside, SLICE("]"))) ||
         !slice_has(inside, ':') || !address_parse(inside, &host->address))
         return refuse(text, "it is neither a name nor an IPv6 address", error);
-    set_literal(host);
+    host_from_address(host->address, host);
     return true;
 }
 
@@ -64,7 +65,7 @@ static bool parse(struct slice text, bool wild, struct host *host, struct error 
     if (looks_numeric(label)) {
         if (!address_parse(text, &host->address))
             return refuse(text, "a numeric host is four decimal numbers, such as 192.0.2.7", error);
-        set_literal(host);
+        host_from_address(host->address, host);
     }
     return true;
 }

@@ -32,8 +32,17 @@ static inline bool host_equal(const struct host *a, const struct host *b)
     return slice_equal(host_name(a), host_name(b));
 }
 
+/* RFC 6761, section 6.3. */
+static inline bool host_is_localhost(const struct host *host)
+{
+    return slice_is(host_name(host), "localhost") ||
+           slice_ends_with(host_name(host), SLICE(".localhost"));
+}
+
 /* Reads a name, a strict dotted quad or an IPv6 address, with or without brackets. ASCII only. */
 MUST_USE bool host_parse(struct slice text, struct host *host, struct error *error);
+
+void host_from_address(struct address address, struct host *host);
 
 /* As `host_parse`, but a label may hold "*". The result is for `host_pattern`. */
 MUST_USE bool host_parse_wild(struct slice text, struct host *host, struct error *error);

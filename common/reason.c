@@ -30,6 +30,12 @@ static const struct reason_info reasons[REASON_COUNT] = {
     [REASON_BAD_REQUEST] = {"bad_request", 400, true, "http_request_error",
                             "the request is malformed"},
 
+    [REASON_SANDBOX_PAUSED] = DENIED("sandbox_paused", "the operator has paused this sandbox"),
+    [REASON_RATE_LIMITED] = {"rate_limited", 429, true, "http_request_denied",
+                             "the sandbox has reached a limit"},
+    [REASON_BUDGET_SPENT] = {"budget_spent", 429, true, "http_request_denied",
+                             "the sandbox has spent its budget of bytes"},
+
     [REASON_SECRET_MISSING] = DENIED("secret_missing", "the secret for this is not in the store"),
     [REASON_SECRET_NOT_BOUND] = DENIED("secret_not_bound", "the secret may not go to this host"),
     [REASON_SECRET_AMBIGUOUS] = DENIED("secret_ambiguous", "several secrets could apply"),

@@ -15,6 +15,9 @@ struct slice {
 
 #define SLICE(literal) ((struct slice){"" literal, sizeof(literal) - 1})
 
+/* An object that has no padding, as a key or a message. */
+#define SLICE_OF_BYTES(object) ((struct slice){(const char *)&(object), sizeof(object)})
+
 /* The two arguments of "%.*s". */
 #define SLICE_ARGS(slice) (int)(slice).length, (slice).data ? (slice).data : ""
 

@@ -61,6 +61,12 @@ void table_remove(struct table *table, struct table_entry *entry)
     table->count--;
 }
 
+void table_renew(struct table *table, struct table_entry *entry)
+{
+    TAILQ_REMOVE(&table->by_age, entry, age);
+    TAILQ_INSERT_TAIL(&table->by_age, entry, age);
+}
+
 void table_clear(struct table *table, void (*release)(struct table_entry *))
 {
     for (struct table_entry *entry = table_oldest(table), *next; entry; entry = next) {

@@ -29,6 +29,9 @@ struct table_entry *table_find(const struct table *table, struct slice key);
 void table_insert(struct table *table, struct table_entry *entry, struct slice key);
 void table_remove(struct table *table, struct table_entry *entry);
 
+/* Makes an entry the newest, as far as age goes. */
+void table_renew(struct table *table, struct table_entry *entry);
+
 static inline struct table_entry *table_oldest(const struct table *table)
 {
     return TAILQ_FIRST(&table->by_age);

@@ -172,12 +172,33 @@ static bool is_listener(struct endpoint endpoint, const struct machine *machine)
     return false;
 }
 
+static bool has_door(const struct machine *machine, struct address address, uint16_t port)
+{
+    struct endpoint endpoint = {address, port};
+    return table_find(machine->doors, SLICE_OF_BYTES(endpoint));
+}
+
+/* The same for sandboxes' own listeners, of which there may be thousands. */
+static bool is_door(struct endpoint to, const struct machine *machine)
+{
+    static const struct range unspecified[] = {V4(0, 0, 0, 0, 32), V6_PREFIX(0, 0, 0, 128)};
+    if (!machine->doors || !machine->doors->count)
+        return false;
+    bool anywhere = address_is_unspecified(to.address);
+    bool here = anywhere || address_is_loopback(to.address) || is_own(to.address, machine);
+    for (size_t family = 0; here && family < COUNT_OF(unspecified); family++)
+        if (has_door(machine, unspecified[family].first, to.port) ||
+            (anywhere && has_door(machine, address_loopback(family == 0), to.port)))
+            return true;
+    return has_door(machine, to.address, to.port);
+}
+
 static enum address_class classify_one(struct endpoint endpoint, const struct machine *machine)
 {
     struct range alone = range_of(endpoint.address);
     if (WITHIN_ANY(alone, metadata_blocks))
         return ADDRESS_METADATA;
-    if (is_listener(endpoint, machine))
+    if (is_listener(endpoint, machine) || is_door(endpoint, machine))
         return ADDRESS_LISTENER;
     if (is_own(endpoint.address, machine))
         return ADDRESS_PRIVATE;

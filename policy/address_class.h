@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/host.h"
+#include "common/table.h"
 
 enum address_class {
     ADDRESS_PUBLIC,
@@ -12,8 +13,9 @@ enum address_class {
 
 /* What is known of the machine that eclusa runs on. All zeroes is nothing. */
 struct machine {
-    struct buffer addresses; /* of struct address */
-    struct buffer listeners; /* of struct endpoint */
+    struct buffer addresses;   /* of struct address */
+    struct buffer listeners;   /* of struct endpoint */
+    const struct table *doors; /* sandboxes' own listeners, by the bytes of their endpoints */
 };
 
 void machine_free(struct machine *machine);

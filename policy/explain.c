@@ -34,27 +34,42 @@ static void add_request(const struct question *question, struct buffer *out)
         buffer_printf(out, ", which counts as %.*s,", SLICE_ARGS(last_method(question)));
 }
 
-static void begin_command(const char *verb, struct slice source, struct buffer *out)
-{
-    buffer_printf(out, "eclusa policy %s ", verb);
-    if (source.length) {
-        buffer_add_string(out, "--policy ");
-        text_add_shell_word(out, source);
-        buffer_add_char(out, ' ');
-    }
-}
-
 static void add_option(const char *name, struct slice value, struct buffer *out)
 {
     buffer_printf(out, " --%s ", name);
     text_add_shell_word(out, value);
 }
 
-/* The sandbox chose these words, so none may open an address, or be an option or a wildcard. */
+static void begin_command(const char *verb, struct whereabouts where, struct buffer *out)
+{
+    buffer_printf(out, "eclusa policy %s", verb);
+    if (where.policy.length)
+        add_option("policy", where.policy, out);
+    if (where.profile.length && !slice_is(where.profile, DEFAULT_PROFILE_NAME))
+        add_option("profile", where.profile, out);
+    buffer_add_char(out, ' ');
+}
+
+static void begin_allowing(const struct question *question, struct whereabouts where,
+                           uint16_t usual_port, struct buffer *out)
+{
+    SCOPED_BUFFER(host);
+    authority_format(&host, &question->to, usual_port);
+    begin_command("allow", where, out);
+    text_add_shell_word(out, buffer_slice(&host));
+}
+
+static bool is_public(const struct question *question)
+{
+    struct endpoint endpoint = {question->to.host.address, question->to.port};
+    return address_classify(endpoint, question->machine) == ADDRESS_PUBLIC;
+}
+
+/* The sandbox chose these words, so none may open a private address, or be an option or "*". */
 static bool is_safe_to_suggest(const struct question *question)
 {
     struct slice method = question->methods[0];
-    if (question->to.host.literal || question->to.host.name[0] == '-' ||
+    if ((question->to.host.literal && !is_public(question)) || question->to.host.name[0] == '-' ||
         slice_is(host_name(&question->to.host), "network"))
         return false;
     return question->scheme == SCHEME_TCP ||
@@ -66,6 +81,11 @@ static bool is_safe_to_suggest(const struct question *question)
 }
 
 /* A new rule beside one with a secret, addresses or an expiry would be without its guards. */
+static bool is_unguarded(const struct rule *rule)
+{
+    return !rule->secret.count && !rule->addresses.count && rule->expires == NEVER;
+}
+
 static bool lacks_plain_rule(const struct decision *decision)
 {
     const struct rule *rule = decision->rule;
@@ -73,27 +93,25 @@ static bool lacks_plain_rule(const struct decision *decision)
         return decision->reason == REASON_NOT_ALLOWED;
     return (decision->reason == REASON_METHOD_NOT_ALLOWED ||
             decision->reason == REASON_PATH_NOT_ALLOWED) &&
-           !rule->secret.count && !rule->addresses.count && rule->expires == NEVER;
+           is_unguarded(rule);
 }
 
 bool decision_remedy(const struct question *question, const struct decision *decision,
-                     const char *preset, struct slice source, struct buffer *out)
+                     const char *preset, struct whereabouts where, struct buffer *out)
 {
     /* One request is no reason for the widest preset. */
     if (preset && strcmp(preset, DEFAULT_PRESET) == 0)
         preset = NULL;
-    if (preset_find(source) ||
+    if (preset_find(where.policy) ||
         !(preset || (lacks_plain_rule(decision) && is_safe_to_suggest(question))))
         return false;
-    begin_command(preset ? "include" : "allow", source, out);
     if (preset) {
+        begin_command("include", where, out);
         buffer_add_string(out, preset);
         return true;
     }
 
-    SCOPED_BUFFER(host);
-    authority_format(&host, &question->to, scheme_port(SCHEME_HTTPS));
-    text_add_shell_word(out, buffer_slice(&host));
+    begin_allowing(question, where, scheme_port(SCHEME_HTTPS), out);
     if (decision->rule) {
         add_option("method", question->methods[0], out);
         add_option("path", buffer_slice(&question->path.as_sent), out);
@@ -101,10 +119,21 @@ bool decision_remedy(const struct question *question, const struct decision *dec
     return true;
 }
 
-void question_command(const struct question *question, const struct address *address,
-                      struct slice source, struct buffer *out)
+bool decision_remedy_by_tunnel(const struct question *question, const struct decision *decision,
+                               struct whereabouts where, struct buffer *out)
 {
-    begin_command("check", source, out);
+    if (preset_find(where.policy) || decision->reason != REASON_NOT_ALLOWED ||
+        !is_safe_to_suggest(question) || (decision->rule && !is_unguarded(decision->rule)))
+        return false;
+    begin_allowing(question, where, 0, out);
+    buffer_add_string(out, " --tunnel");
+    return true;
+}
+
+void question_command(const struct question *question, const struct address *address,
+                      struct whereabouts where, struct buffer *out)
+{
+    begin_command("check", where, out);
     if (address && !question->to.host.literal)
         buffer_printf(out, "--address %s ", address_text(*address).text);
     if (question->scheme != SCHEME_TCP) {

@@ -13,12 +13,19 @@ void decision_explain(const struct policy *policy, const struct question *questi
 const char *decision_suggest_preset(const struct policy *policy, const struct question *question,
                                     const struct decision *decision);
 
-/* In these two commands, `source` is for --policy, unless it is empty. */
+/* What a command needs in order to be about the same rules. Whatever is empty is left out. */
+struct whereabouts {
+    struct slice policy, profile;
+};
 
 /* Appends the command that would add the preset, or the missing rule. False if there is none. */
 bool decision_remedy(const struct question *question, const struct decision *decision,
-                     const char *preset, struct slice source, struct buffer *out);
+                     const char *preset, struct whereabouts where, struct buffer *out);
+
+/* The same for a refused connection that speaks neither TLS nor HTTP, and so needs a tunnel. */
+bool decision_remedy_by_tunnel(const struct question *question, const struct decision *decision,
+                               struct whereabouts where, struct buffer *out);
 
 /* Appends the command that asks the same question. */
 void question_command(const struct question *question, const struct address *address,
-                      struct slice source, struct buffer *out);
+                      struct whereabouts where, struct buffer *out);

@@ -155,6 +155,21 @@ bool policy_find_profile(const struct policy *policy, struct slice name, uint32_
     return false;
 }
 
+void policy_limits(const struct policy *policy, uint32_t profile, struct limits *limits)
+{
+    const struct profile_limit *rows = POLICY_TABLE(policy, TABLE_LIMITS, struct profile_limit);
+    const struct profile_limit *end =
+        rows + POLICY_ROWS(policy, TABLE_LIMITS, struct profile_limit);
+    bool own[MEASURE_COUNT] = {false};
+    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
+        limits_lift(limits, measure);
+    for (const struct profile_limit *row = rows; row < end; row++)
+        own[row->limit.measure] |= row->profile == profile;
+    for (const struct profile_limit *row = rows; row < end; row++)
+        if (row->profile == (own[row->limit.measure] ? profile : EVERY_PROFILE))
+            limits_lower(limits, row->limit);
+}
+
 int64_t policy_next_expiry(const struct policy *policy, int64_t now)
 {
     const struct rule *rules = POLICY_TABLE(policy, TABLE_RULES, struct rule);

@@ -57,6 +57,11 @@ struct source_file {
     struct digest digest; /* empty if the file had been read already */
 };
 
+struct profile_limit {
+    uint32_t profile;
+    struct limit limit;
+};
+
 enum image_table {
     TABLE_RULES,    /* struct rule */
     TABLE_HOSTS,    /* struct rule_host */
@@ -64,6 +69,7 @@ enum image_table {
     TABLE_PATHS,    /* struct rule_path */
     TABLE_RANGES,   /* struct range */
     TABLE_PROFILES, /* struct span; the first is the default */
+    TABLE_LIMITS,   /* struct profile_limit */
     TABLE_FILES,    /* struct source_file */
     TABLE_BUCKETS,  /* uint32_t, a power of two of them: the index of hosts */
     TABLE_TEXT,     /* char */

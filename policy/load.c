@@ -35,6 +35,7 @@ enum section {
     SECTION_ASK = VERDICT_ASK,
     SECTION_DENY = VERDICT_DENY,
     SECTION_INCLUDE,
+    SECTION_LIMITS,
     SECTIONS_IN_A_PROFILE,
     SECTION_PROFILES = SECTIONS_IN_A_PROFILE,
     SECTION_VERSION,
@@ -45,6 +46,7 @@ static const struct key sections[SECTION_COUNT] = {
     [SECTION_ALLOW] = {"allow", NULL},       [SECTION_ASK] = {"ask", NULL},
     [SECTION_DENY] = {"deny", NULL},         [SECTION_INCLUDE] = {"include", NULL},
     [SECTION_PROFILES] = {"profiles", NULL}, [SECTION_VERSION] = {"version", NULL},
+    [SECTION_LIMITS] = {"limits", NULL},
 };
 
 static bool read_text(struct loader *loader, const char *name, struct slice text, uint32_t profile);
@@ -151,10 +153,37 @@ static bool read_rule(struct loader *loader, enum verdict kind, const struct nod
     return rule_read(&loader->draft, rule, node, loader->error);
 }
 
+static bool read_limits(struct loader *loader, const struct node *mapping, uint32_t profile)
+{
+    struct key keys[MEASURE_COUNT];
+    const struct node *values[MEASURE_COUNT];
+    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
+        keys[measure] = (struct key){measure_name(measure), NULL};
+    if (!node_unpack(mapping, keys, MEASURE_COUNT, values, loader->error))
+        return false;
+
+    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
+        const struct node *list = values[measure];
+        if (list && !node_length(list))
+            return fail_at(list, loader->error, "\"%s\" needs an amount, or \"unlimited\"",
+                           keys[measure].name);
+        for (size_t i = 0; list && i < node_length(list); i++) {
+            const struct node *item = node_item(list, i);
+            struct profile_limit row = {profile, {.measure = measure}};
+            if (!node_expect_text(item, "an amount", loader->error))
+                return false;
+            if (!limit_parse(item->text, &row.limit, loader->error))
+                return fail_here(item, loader->error);
+            BUFFER_PUSH(&loader->draft.tables[TABLE_LIMITS], row);
+        }
+    }
+    return true;
+}
+
 static bool read_sections(struct loader *loader, const struct node *const *values,
                           struct scope scope)
 {
-    for (size_t section = 0; section < SECTIONS_IN_A_PROFILE; section++) {
+    for (size_t section = 0; section <= SECTION_INCLUDE; section++) {
         for (size_t i = 0; values[section] && i < node_length(values[section]); i++) {
             const struct node *item = node_item(values[section], i);
             if (!(section == SECTION_INCLUDE
@@ -163,7 +192,7 @@ static bool read_sections(struct loader *loader, const struct node *const *value
                 return false;
         }
     }
-    return true;
+    return !values[SECTION_LIMITS] || read_limits(loader, values[SECTION_LIMITS], scope.profile);
 }
 
 /* Files that name the same profile add to it. */
@@ -246,10 +275,12 @@ static void loader_free(struct loader *loader)
     buffer_free(&loader->texts);
 }
 
-bool policy_compile(const char *source, struct buffer *image, struct error *error)
+bool policy_compile(const char *source, const char *supplement, struct buffer *image,
+                    struct error *error)
 {
     CLEANUP(loader_free) struct loader loader = loader_new(error);
-    if (!read_source(&loader, preset_find(slice_of(source)), source, EVERY_PROFILE, NULL))
+    if (!read_source(&loader, preset_find(slice_of(source)), source, EVERY_PROFILE, NULL) ||
+        (supplement && !read_text(&loader, "command line", slice_of(supplement), EVERY_PROFILE)))
         return false;
     loader_finish(&loader, image);
     return true;
@@ -273,5 +304,5 @@ struct policy *policy_load_text(const char *name, struct slice text, struct erro
 struct policy *policy_load(const char *source, struct error *error)
 {
     SCOPED_BUFFER(image);
-    return policy_compile(source, &image, error) ? policy_adopt(&image) : NULL;
+    return policy_compile(source, NULL, &image, error) ? policy_adopt(&image) : NULL;
 }

@@ -9,6 +9,7 @@
 
 #include "common/buffer.h"
 #include "common/error.h"
+#include "common/limits.h"
 
 #define POLICY_FILES_MAX 1000
 #define POLICY_INCLUDE_DEPTH_MAX 16
@@ -18,8 +19,12 @@
 
 struct policy;
 
-/* `source` is the name of a preset, or else the path of a file. */
-MUST_USE bool policy_compile(const char *source, struct buffer *image, struct error *error);
+/*
+ * `source` is the name of a preset, or else the path of a file. `supplement` is the text of more
+ * policy, which the command line has given, or NULL.
+ */
+MUST_USE bool policy_compile(const char *source, const char *supplement, struct buffer *image,
+                             struct error *error);
 
 /* Each returns a first reference. `policy_adopt` empties `image`; `policy_map` leaves `fd` open. */
 struct policy *policy_adopt(struct buffer *image);
@@ -45,6 +50,9 @@ struct slice policy_rule_secret(const struct policy *policy, size_t index);
 
 MUST_USE bool policy_find_profile(const struct policy *policy, struct slice name,
                                   uint32_t *profile);
+
+/* Of those given for one measure the lowest hold, and a profile's own replace the common ones. */
+void policy_limits(const struct policy *policy, uint32_t profile, struct limits *limits);
 
 /* The first time after `now` at which a rule expires, or NEVER. */
 int64_t policy_next_expiry(const struct policy *policy, int64_t now);

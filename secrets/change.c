@@ -17,13 +17,14 @@ struct plan {
     struct secret secret;
     struct binding bindings[SECRET_HOSTS_MAX];
     struct host hosts[SECRET_HOSTS_MAX];
-    struct buffer variables, placeholder;
+    struct buffer variables, placeholder, reshaped;
 };
 
 static void plan_free(struct plan *plan)
 {
     buffer_free(&plan->variables);
     buffer_free(&plan->placeholder);
+    buffer_free(&plan->reshaped);
 }
 
 static struct form service_form(const struct service *service, const struct service_host *host)
@@ -158,6 +159,32 @@ static void plan_placeholder(struct plan *plan, const struct keyring *keyring)
     plan->secret.placeholder = buffer_slice(&plan->placeholder);
 }
 
+/* A service's two kinds of token differ in form, variable and shape. What was chosen by hand stays.
+ */
+static void plan_kind(struct plan *plan, const struct secret_change *change, struct slice value)
+{
+    const struct service *service = plan->service;
+    if (!service || !service->other_kind.prefix)
+        return;
+    const struct token_kind kinds[] = {{service->token_prefix, service->header, service->variables},
+                                       service->other_kind};
+    bool was_other = slice_starts_with(plan->secret.placeholder, slice_of(kinds[1].prefix));
+    if (was_other == slice_starts_with(value, slice_of(kinds[1].prefix)))
+        return;
+
+    const struct token_kind *from = &kinds[was_other], *to = &kinds[!was_other];
+    for (size_t i = 0; i < plan->secret.binding_count && !change->form.kind; i++)
+        if (slice_is(plan->bindings[i].form.text, from->header))
+            plan->bindings[i].form.text = slice_of(to->header);
+    if (!change->variable_count && slice_is(plan->secret.variables, from->variables))
+        plan->secret.variables = slice_of(to->variables);
+
+    struct slice tail = plan->secret.placeholder;
+    slice_skip(&tail, slice_of(from->prefix));
+    buffer_printf(&plan->reshaped, "%s%.*s", to->prefix, SLICE_ARGS(tail));
+    plan->secret.placeholder = buffer_slice(&plan->reshaped);
+}
+
 static const char *find_value_fault(const struct secret *secret, struct slice value)
 {
     if (!value.length)
@@ -195,6 +222,7 @@ bool secrets_apply(struct secrets *secrets, const struct keyring *keyring,
 
     if (slice_chop(&typed, SLICE("\n")))
         slice_chop(&typed, SLICE("\r"));
+    plan_kind(&plan, change, typed);
     const char *fault = find_value_fault(&plan.secret, typed);
     if (fault)
         return fail(error, "the value for %.*s %s", SLICE_ARGS(change->name), fault);

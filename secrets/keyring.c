@@ -19,7 +19,7 @@ static const struct seal_format home_key_format = {
 };
 
 /* The files that a new home key would make unreadable. */
-static const char *const dependants[] = {STORE_FILE, CA_KEY_FILE};
+static const char *const dependants[] = {STORE_FILE, CA_KEY_FILE, SANDBOXES_DIRECTORY};
 
 static struct slice key_slice(const struct cipher_key *key)
 {
@@ -144,6 +144,13 @@ void keyring_derive(const struct keyring *keyring, const char *purpose, size_t s
     buffer_commit(out, size);
     EVP_KDF_CTX_free(context);
     EVP_KDF_free(hkdf);
+}
+
+void keyring_derive_key(const struct keyring *keyring, const char *purpose, struct cipher_key *key)
+{
+    SECRET_BUFFER(bytes);
+    keyring_derive(keyring, purpose, KEY_SIZE, &bytes);
+    memcpy(key->bytes, bytes.data, KEY_SIZE);
 }
 
 void keyring_derive_text(const struct keyring *keyring, const char *purpose, size_t length,

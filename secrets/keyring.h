@@ -25,6 +25,7 @@ void keyring_wipe(struct keyring *keyring);
 /* Appends `size` bytes that depend on the home's key and the purpose, and on nothing else. */
 void keyring_derive(const struct keyring *keyring, const char *purpose, size_t size,
                     struct buffer *out);
+void keyring_derive_key(const struct keyring *keyring, const char *purpose, struct cipher_key *key);
 
 /* The same, as `length` letters and digits. */
 void keyring_derive_text(const struct keyring *keyring, const char *purpose, size_t length,

@@ -5,6 +5,9 @@
 #include <assert.h>
 #include <stdlib.h>
 
+/* A shorter value could be part of any text by chance. */
+#define TELLING_LENGTH 8
+
 /* Every slice points into the record. */
 struct held {
     struct secret secret;
@@ -109,6 +112,34 @@ void secret_export(const struct secret *secret, struct buffer *out)
     buffer_add(out, buffer_slice(&holder(secret)->record));
 }
 
+void secrets_export_all(const struct secrets *secrets, struct buffer *out)
+{
+    assert(out->secret);
+    SECRETS_FOREACH(secret, secrets)
+        wire_put(out, buffer_slice(&holder(secret)->record));
+}
+
+bool secrets_import_all(struct secrets *secrets, struct slice records)
+{
+    for (struct cursor cursor = {records, false}; cursor_has_more(&cursor);) {
+        if (!secrets_import(secrets, cursor_take(&cursor))) {
+            secrets_clear(secrets);
+            return false;
+        }
+    }
+    return true;
+}
+
+bool secrets_appear_in(const struct secrets *secrets, struct slice text)
+{
+    SECRETS_FOREACH(secret, secrets) {
+        struct slice value = secret_value(secret);
+        if (value.length < TELLING_LENGTH ? slice_equal(text, value) : slice_contains(text, value))
+            return true;
+    }
+    return false;
+}
+
 struct slice secret_value(const struct secret *secret)
 {
     return holder(secret)->value;
@@ -138,7 +169,8 @@ static const struct secret *secret_at(const struct table_entry *entry)
 
 const struct secret *secrets_find(const struct secrets *secrets, struct slice name)
 {
-    return secret_at(table_find(&secrets->by_name, name));
+    const struct secret *own = secret_at(table_find(&secrets->by_name, name));
+    return own || !secrets->beneath ? own : secrets_find(secrets->beneath, name);
 }
 
 const struct secret *secrets_next(const struct secrets *secrets, const struct secret *previous)

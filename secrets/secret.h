@@ -38,6 +38,7 @@ bool secret_same(const struct secret *a, const struct secret *b);
 /* A set of secrets, by name. All zeroes is an empty one. A change frees what it replaces. */
 struct secrets {
     struct table by_name;
+    const struct secrets *beneath; /* or NULL; `secrets_find` alone looks there, and last */
 };
 
 const struct secret *secrets_find(const struct secrets *secrets, struct slice name);
@@ -52,6 +53,13 @@ const struct secret *secrets_next(const struct secrets *secrets, const struct se
 /* Adds or replaces a secret from its record. False if the record is malformed. */
 MUST_USE bool secrets_import(struct secrets *secrets, struct slice record);
 void secrets_copy(struct secrets *secrets, const struct secret *secret);
+
+/* A whole set, as a run of records. If one is malformed, the set is left empty. */
+void secrets_export_all(const struct secrets *secrets, struct buffer *out);
+MUST_USE bool secrets_import_all(struct secrets *secrets, struct slice records);
+
+/* Whether the value of any of them stands in the text. Very short ones count only as all of it. */
+bool secrets_appear_in(const struct secrets *secrets, struct slice text);
 
 /* Makes `secrets` a copy of `other`. */
 void secrets_assign(struct secrets *secrets, const struct secrets *other);

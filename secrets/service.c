@@ -10,6 +10,7 @@ const struct service services[] = {
         .variables = "ANTHROPIC_API_KEY",
         .token_prefix = "sk-ant-api03-",
         .token_length = 108,
+        .other_kind = {"sk-ant-oat01-", DEFAULT_HEADER, "CLAUDE_CODE_OAUTH_TOKEN"},
         .other_headers = {"X-Api-Key"},
     },
     {

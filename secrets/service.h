@@ -12,6 +12,11 @@ struct service_host {
     const char *basic_user; /* NULL: the service's header */
 };
 
+/* A second kind of token that a service takes, in another way. It is known by its prefix. */
+struct token_kind {
+    const char *prefix, *header, *variables;
+};
+
 /* Each list ends at its first NULL. */
 struct service {
     const char *name;
@@ -23,6 +28,7 @@ struct service {
     /* Some clients check a token's shape before they will send it. */
     const char *token_prefix;
     size_t token_length;
+    struct token_kind other_kind;
 
     /* Everywhere else, besides Authorization, that the service would take someone's key. */
     const char *other_headers[SERVICE_LIST_MAX];

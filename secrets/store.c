@@ -2,7 +2,8 @@
 
 #include "common/file.h"
 #include "common/home.h"
-#include "common/wire.h"
+
+#define KEY_PURPOSE "eclusa store"
 
 static const struct seal_format store_format = {
     .magic = {'e', 'c', 'l', 'u', 's', 'a', '-', 'S'},
@@ -16,13 +17,6 @@ static char *store_path(const char *home)
     return string_format("%s/" STORE_FILE, home);
 }
 
-static void derive_key(const struct keyring *keyring, struct cipher_key *key)
-{
-    SECRET_BUFFER(bytes);
-    keyring_derive(keyring, "eclusa store", KEY_SIZE, &bytes);
-    memcpy(key->bytes, bytes.data, KEY_SIZE);
-}
-
 bool store_read(const char *home, const struct keyring *keyring, struct secrets *secrets,
                 struct error *error)
 {
@@ -32,31 +26,22 @@ bool store_read(const char *home, const struct keyring *keyring, struct secrets 
 
     CLEANUP(cipher_key_wipe) struct cipher_key key;
     SECRET_BUFFER(contents);
-    derive_key(keyring, &key);
+    keyring_derive_key(keyring, KEY_PURPOSE, &key);
     if (!seal_read(path, &store_format, &key, &contents, error))
         return false;
 
-    for (struct cursor cursor = {buffer_slice(&contents), false}; cursor_has_more(&cursor);) {
-        if (!secrets_import(secrets, cursor_take(&cursor))) {
-            secrets_clear(secrets);
-            return fail(error, "%s holds a record that this eclusa cannot read", path);
-        }
-    }
-    return true;
+    return secrets_import_all(secrets, buffer_slice(&contents)) ||
+           fail(error, "%s holds a record that this eclusa cannot read", path);
 }
 
 bool store_write(const char *home, const struct keyring *keyring, const struct secrets *secrets,
                  struct error *error)
 {
     SECRET_BUFFER(contents);
-    SECRETS_FOREACH(secret, secrets) {
-        SECRET_BUFFER(record);
-        secret_export(secret, &record);
-        wire_put(&contents, buffer_slice(&record));
-    }
+    secrets_export_all(secrets, &contents);
 
     CLEANUP(string_free) char *path = store_path(home);
     CLEANUP(cipher_key_wipe) struct cipher_key key;
-    derive_key(keyring, &key);
+    keyring_derive_key(keyring, KEY_PURPOSE, &key);
     return seal_write(path, &store_format, &key, buffer_slice(&contents), error);
 }

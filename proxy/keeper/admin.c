@@ -12,7 +12,8 @@
 enum call_state {
     CALL_READING,
     CALL_RELOADING,
-    CALL_SYNCING, /* until the ticket is good with crew.c */
+    CALL_SYNCING,   /* until the ticket is good with crew.c */
+    CALL_DELEGATED, /* to the clerk */
     CALL_ENDED,
 };
 
@@ -25,6 +26,9 @@ struct call {
     struct revision revision;
     struct reload reload;
     uint64_t ticket;
+    json_t *outcome; /* what the reply has besides the status, or NULL */
+    bool ends_run;
+    struct errand errand;
     struct http1 http1;
     struct task task;
     struct timer timer;
@@ -36,19 +40,24 @@ static char *socket_path;
 static struct watch accept_watch;
 static LIST_HEAD(, call) calls;
 
-static enum call_state respond(struct call *call, unsigned status, json_t *object)
+static enum call_state respond_text(struct call *call, unsigned status, struct slice json)
 {
-    CLEANUP(json_decref_at) json_t *owned = allocated(object);
-    CLEANUP(string_free) char *text = allocated(json_dumps(owned, JSON_COMPACT));
-    CLEANUP(string_free) char *line = string_format("%s\n", text);
+    CLEANUP(string_free) char *line = string_format("%.*s\n", SLICE_ARGS(json));
     CLEANUP(head_free_at) struct head *head = head_new(2, NULL);
     head->status = status;
-    head->phrase = status == 200 ? SLICE("OK") : SLICE("Error");
+    head->phrase = status < 300 ? SLICE("OK") : SLICE("Error");
     head_add(head,
              (struct field){.name = SLICE("Content-Type"), .value = SLICE("application/json")});
     call->http1.last = true;
     stream_reply(&call->http1.stream, head, slice_of(line));
     return CALL_ENDED;
+}
+
+static enum call_state respond(struct call *call, unsigned status, json_t *object)
+{
+    CLEANUP(json_decref_at) json_t *owned = allocated(object);
+    CLEANUP(string_free) char *text = allocated(json_dumps(owned, JSON_COMPACT));
+    return respond_text(call, status, slice_of(text));
 }
 
 static enum call_state respond_error(struct call *call, unsigned status, const char *code,
@@ -58,78 +67,16 @@ static enum call_state respond_error(struct call *call, unsigned status, const c
                    json_pack("{ssso}", "error", code, "message", json_printable(message)));
 }
 
-static json_t *describe_policy(void)
+/* The reply waits until every worker has what has been broadcast. */
+static enum call_state sync_workers(struct call *call)
 {
-    CLEANUP(string_free) char *source = rules_source();
-    return json_pack("{sosssI}", "source", json_printable(source), "digest",
-                     policy_digest(keeper.policy), "rules",
-                     (json_int_t)policy_rule_count(keeper.policy));
-}
-
-static void describe_problems(json_t *problems, const struct crew_totals *totals)
-{
-    if (auditor_failure())
-        json_array_append_new(problems, json_printable(auditor_failure()));
-    if (rules_store_failure())
-        json_array_append_new(problems, json_printable(rules_store_failure()));
-    if (totals->short_of_descriptors)
-        json_array_append_new(problems, json_string("short of descriptors: new connections wait"));
-    if (totals->workers < keeper.settings->workers && !keeper.stopping)
-        json_array_append_new(problems, json_string("a worker is being replaced"));
-}
-
-/* What the operator should know, though the instance is doing as it was told. */
-static json_t *describe_warnings(void)
-{
-    json_t *warnings = json_array();
-    CLEANUP(string_free)
-    char *text =
-        reload_failure() ? string_format("the last reload failed: %s", reload_failure()) : NULL;
-    if (text)
-        json_array_append_new(warnings, json_printable(text));
-    return warnings;
-}
-
-static json_t *describe_instance(void)
-{
-    struct crew_totals totals;
-    crew_count(&totals);
-    json_t *listeners = json_array(), *workers = json_array(), *problems = json_array();
-    json_t *granted = json_array();
-    for (size_t i = 0; i < keeper.listener_count; i++)
-        json_array_append_new(listeners, json_printable(keeper.listeners[i].label));
-    for (size_t i = 0; i < totals.workers; i++)
-        json_array_append_new(workers, json_integer(totals.pids[i]));
-    SECRETS_FOREACH(secret, rules_granted_secrets())
-        json_array_append_new(granted, json_slice(secret->name));
-    describe_problems(problems, &totals);
-
-    SCOPED_BUFFER(started);
-    clock_format(&started, keeper.started);
-    const char *state = keeper.stopping ? "draining" : keeper.ready ? "serving" : "starting";
-    // clang-format off
-    return json_pack("{si ss ss ss so so so so so sI sI sI sI so so}",
-                     "pid", getpid(),
-                     "version", PACKAGE_VERSION,
-                     "state", state,
-                     "started", buffer_string(&started),
-                     "listeners", listeners,
-                     "policy", describe_policy(),
-                     "secrets", granted,
-                     "audit", json_printable(auditor_path()),
-                     "workers", workers,
-                     "worker_restarts", (json_int_t)totals.restarts,
-                     "connections", (json_int_t)totals.connections,
-                     "requests", (json_int_t)totals.requests,
-                     "refusals", (json_int_t)totals.refusals,
-                     "problems", problems,
-                     "warnings", describe_warnings());
-    // clang-format on
+    call->ticket = crew_sync();
+    return CALL_SYNCING;
 }
 
 static enum call_state get_status(struct call *call)
 {
-    return respond(call, 200, describe_instance());
+    return respond(call, 200, status_describe());
 }
 
 static enum call_state post_reload(struct call *call)
@@ -148,7 +95,6 @@ static enum call_state post_policy_edited(struct call *call)
 {
     struct revision *revision = &call->revision;
     const char *before = "", *after;
-    call->arguments = json_loads(buffer_string(&call->body), JSON_REJECT_DUPLICATES, NULL);
     if (json_unpack(call->arguments, "{ss s?s ss}", "file", &revision->file, "before", &before,
                     "after", &after) != 0 ||
         !read_digest(before, &revision->before) || !read_digest(after, &revision->after))
@@ -162,8 +108,57 @@ static enum call_state post_reload_secrets(struct call *call)
     struct error error;
     if (!rules_reload_secrets(call->actor, &error))
         return respond_error(call, 500, "store_unreadable", error.message);
-    call->ticket = crew_sync();
-    return CALL_SYNCING;
+    return sync_workers(call);
+}
+
+static enum call_state post_reload_registry(struct call *call)
+{
+    const char *name = json_string_value(json_object_get(call->arguments, "name"));
+    const char *action = json_string_value(json_object_get(call->arguments, "action"));
+    struct error error;
+    if (action && auditor_is_elsewhere())
+        auditor_add_admin(
+            (struct admin_record){.action = action, .actor = call->actor, .sandbox = name});
+    if (!residents_reload(name, &error))
+        return respond_error(call, 500, "sandbox_not_served", error.message);
+
+    const struct sandbox *sandbox = name && !keeper.settings->run ? resident_sandbox(name) : NULL;
+    uint32_t profile;
+    if (sandbox)
+        call->outcome = json_pack(
+            "{s{sb so*}}", "sandbox", "has_profile",
+            policy_find_profile(keeper.policy, slice_of(sandbox->profile), &profile), "trouble",
+            resident_trouble(name) ? json_printable(resident_trouble(name)) : NULL);
+    return sync_workers(call);
+}
+
+/* A run's sandbox has no file, so it is changed here. */
+static enum call_state post_run(struct call *call)
+{
+    const char *name, *action;
+    if (json_unpack(call->arguments, "{ss ss}", "name", &name, "action", &action) != 0)
+        return respond_error(call, 400, "bad_request", "the body needs \"name\" and \"action\"");
+
+    bool resumes = strcmp(action, "resume") == 0, removes = strcmp(action, "rm") == 0;
+    if (!resumes && !removes && strcmp(action, "pause") != 0)
+        return respond_error(call, 400, "bad_request", "the action is pause, resume or rm");
+    if (!keeper.settings->run || !resident_sandbox(name)) {
+        call->outcome = json_pack("{sb}", "unaffected", true);
+        return sync_workers(call);
+    }
+
+    CLEANUP(string_free) char *recorded = string_format("sandbox_%s", action);
+    resident_set_paused(name, !resumes);
+    auditor_add_admin(
+        (struct admin_record){.action = recorded, .actor = call->actor, .sandbox = name});
+    call->ends_run = removes;
+    return sync_workers(call);
+}
+
+static bool is_for_clerk(struct slice path)
+{
+    return slice_is(path, ROUTE_SANDBOXES) || slice_starts_with(path, SLICE(ROUTE_SANDBOXES "/")) ||
+           slice_is(path, ROUTE_PAUSE_ALL) || slice_is(path, ROUTE_RESUME_ALL);
 }
 
 static enum call_state route(struct call *call, const struct head *request)
@@ -176,9 +171,19 @@ static enum call_state route(struct call *call, const struct head *request)
         {"POST", ROUTE_RELOAD, post_reload},
         {"POST", ROUTE_POLICY_EDITED, post_policy_edited},
         {"POST", ROUTE_RELOAD_SECRETS, post_reload_secrets},
+        {"POST", ROUTE_RELOAD_REGISTRY, post_reload_registry},
+        {"POST", ROUTE_RUN, post_run},
     };
+    struct slice path = target_path(request->url.target);
+    if (is_for_clerk(path)) {
+        call->errand.task = &call->task;
+        errand_start(&call->errand, call->actor, request->method, path, buffer_slice(&call->body));
+        return CALL_DELEGATED;
+    }
+
+    call->arguments = json_loads(buffer_string(&call->body), JSON_REJECT_DUPLICATES, NULL);
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
-        if (!slice_is(target_path(request->url.target), routes[i].path))
+        if (!slice_is(path, routes[i].path))
             continue;
         if (!slice_is(request->method, routes[i].method))
             return respond_error(call, 405, "method_not_allowed",
@@ -219,18 +224,28 @@ static enum call_state await_reload(struct call *call)
         return CALL_RELOADING;
     if (call->reload.result == RELOAD_FAILED)
         return respond_error(call, 422, "reload_failed", call->reload.failure.message);
-    call->ticket = crew_sync();
-    return CALL_SYNCING;
+    if (call->reload.result == RELOAD_UNAFFECTED)
+        call->outcome = json_pack("{sb}", "unaffected", true);
+    return sync_workers(call);
 }
 
 static enum call_state await_sync(struct call *call)
 {
     if (!crew_is_synced(call->ticket))
         return CALL_SYNCING;
-    json_t *status = allocated(describe_instance());
-    if (call->reload.result == RELOAD_UNAFFECTED)
-        json_object_set_new(status, "unaffected", json_true());
+    json_t *status = allocated(status_describe());
+    if (call->outcome)
+        json_object_update(status, call->outcome);
+    if (call->ends_run)
+        keeper_stop(call->actor);
     return respond(call, 200, status);
+}
+
+static enum call_state await_clerk(struct call *call)
+{
+    const struct errand *errand = &call->errand;
+    return errand->status ? respond_text(call, errand->status, buffer_slice(&errand->reply))
+                          : CALL_DELEGATED;
 }
 
 static void advance(struct task *task)
@@ -239,6 +254,7 @@ static void advance(struct task *task)
         [CALL_READING] = read_request,
         [CALL_RELOADING] = await_reload,
         [CALL_SYNCING] = await_sync,
+        [CALL_DELEGATED] = await_clerk,
     };
     struct call *call = CONTAINER_OF(task, struct call, task);
     while (call->state != CALL_ENDED) {
@@ -253,7 +269,9 @@ static void advance(struct task *task)
     task_cancel(&call->task);
     head_free(call->request);
     buffer_free(&call->body);
+    buffer_free(&call->errand.reply);
     json_decref(call->arguments);
+    json_decref(call->outcome);
     free(call);
 }
 
@@ -269,6 +287,7 @@ static void accept_call(struct task *task)
 
     struct call *call = allocate(sizeof *call);
     call->actor = peer.uid;
+    call->body.secret = true;
     call->task.run = advance;
     timer_init(&call->timer, &call->task);
     timer_set_in(&call->timer, REQUEST_TIME);

@@ -78,6 +78,7 @@ void audit_log_add_admin(struct audit_log *log, struct admin_record record)
     json_line_begin(out, clock_wall(), id, "admin");
     json_line_string(out, "actor", user ? user->pw_name : number);
     json_line_string(out, "action", record.action);
+    json_line_string(out, "sandbox", record.sandbox);
     if (record.secret) {
         json_line_text(out, "secret", record.secret->name);
         json_line_number(out, "secret_version", record.secret->version);

@@ -39,6 +39,7 @@ MUST_USE bool audit_log_add(struct audit_log *log, struct slice records);
 struct admin_record {
     const char *action;
     uid_t actor;
+    const char *sandbox;
     const struct secret *secret;
     const char *policy;
     const char *failure;

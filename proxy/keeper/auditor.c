@@ -87,6 +87,12 @@ const char *auditor_path(void)
     return audit.path;
 }
 
+bool auditor_is_elsewhere(void)
+{
+    CLEANUP(string_free) char *home_log = home_file(keeper.home, AUDIT_FILE);
+    return strcmp(audit.path, home_log) != 0;
+}
+
 const char *auditor_failure(void)
 {
     return failing ? failure.message : NULL;

@@ -2,13 +2,8 @@
 #include "common/wire.h"
 #include "proxy/keeper/state.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #define RESTART_INTERVAL 250
 
@@ -31,13 +26,18 @@ struct member {
 };
 
 static struct member *members;
-static struct counters *counters;
-static int counters_fd;
+static struct slots counters;
 static uint64_t last_ticket, restarts;
 static struct timer heartbeat;
 
-#define MEMBERS_FOREACH(member) \
-    for (struct member *member = members; member < members + keeper.settings->workers; member++)
+#define MEMBERS_FOREACH(member)                                                             \
+    for (struct member *member = members; member < members + keeper.settings->worker.count; \
+         member++)
+
+static struct counters *counters_of(const struct member *member)
+{
+    return slots_at(&counters, (size_t)(member - members));
+}
 
 static void tell(struct member *member, enum to_worker type, struct slice body, int fd)
 {
@@ -63,59 +63,28 @@ static void brief(struct member *member)
     wire_put_number(&settings, (uint64_t)(member - members), 4);
     CLEANUP(string_free) char *source = rules_source();
     wire_put(&settings, slice_of(home_named_policy(keeper.settings->policy) ? source : ""));
-    tell(member, TELL_SETTINGS, buffer_slice(&settings), counters_fd);
-
-    SECRET_BUFFER(password);
-    SECRET_BUFFER(sandbox);
-    home_default_password(keeper.home, &password);
-    wire_put(&sandbox, SLICE(DEFAULT_SANDBOX));
-    wire_put(&sandbox, SLICE(DEFAULT_PROFILE_NAME));
-    wire_put(&sandbox, buffer_slice(&password));
-    tell(member, TELL_SANDBOX, buffer_slice(&sandbox), -1);
+    channel_attach(&member->channel, counters.fd);
+    ledger_attach(&member->channel);
+    channel_send(&member->channel, TELL_SETTINGS, buffer_slice(&settings));
 
     trust_brief(&member->channel);
     network_brief(&member->channel);
     rules_brief(&member->channel);
     auditor_brief(&member->channel);
-    for (size_t i = 0; i < keeper.listener_count; i++)
-        tell(member, TELL_LISTENER, SLICE(""), keeper.listeners[i].fd);
-}
+    residents_brief(&member->channel);
 
-/* A fresh exec of the very program that is running, even if an upgrade has replaced its file. */
-static int spawn(int channel_fd, pid_t *pid)
-{
-    char *const arguments[] = {(char *)"eclusa", (char *)WORKER_COMMAND, NULL};
-    posix_spawn_file_actions_t actions;
-    int failure = posix_spawn_file_actions_init(&actions);
-    if (failure)
-        return failure;
-    failure = posix_spawn_file_actions_adddup2(&actions, channel_fd, WORKER_CHANNEL_FD);
-    if (!failure)
-        failure = posix_spawn_file_actions_addclosefrom_np(&actions, WORKER_CHANNEL_FD + 1);
-    for (int fd = STDIN_FILENO; !failure && fd <= STDOUT_FILENO; fd++)
-        failure = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-    if (!failure)
-        failure = posix_spawn(pid, "/proc/self/exe", &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return failure;
+    for (size_t i = 0; i < keeper.listener_count; i++)
+        crew_tell_listener(&member->channel, &keeper.listeners[i], "");
 }
 
 static bool start_worker(struct member *member, struct error *error)
 {
-    int pair[2];
     member->started = clock_steady();
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) != 0)
-        return fail_errno(error, "cannot start a worker");
-    CLEANUP(descriptor_close) int ours = pair[0], theirs = pair[1];
-    pid_t pid = 0;
-    errno = spawn(theirs, &pid);
-    if (errno)
-        return fail_errno(error, "cannot start a worker");
-
-    member->pid = pid;
+    member->pid = spawn_self(WORKER_COMMAND, &member->channel, &member->task, error);
+    if (!member->pid)
+        return false;
     member->synced = last_ticket; /* it will serve nobody under an older state */
     timer_stop(&member->timer);
-    channel_open(&member->channel, descriptor_take(&ours), false, &member->task);
     brief(member);
     return true;
 }
@@ -128,6 +97,8 @@ static bool hear(struct member *member, const struct message *message)
         return trust_issue_leaf(&member->channel, message->body);
     case REPORT_RECORDS:
         return auditor_add(message->body);
+    case REPORT_REFUSAL:
+        return summary_add(message->body);
     case REPORT_SYNCED:
         member->synced = cursor_number(&body, 8);
         if (!keeper.stopping)
@@ -178,8 +149,9 @@ static void bury(struct member *member, int status)
     hear_all(member);
     channel_close(&member->channel);
     timer_stop(&member->timer);
-    counters[member - members].connections = 0;
-    counters[member - members].short_of_descriptors = false;
+    ledger_forget_worker((size_t)(member - members));
+    counters_of(member)->connections = 0;
+    counters_of(member)->short_of_descriptors = false;
 
     struct error ending;
     if (WIFSIGNALED(status))
@@ -223,16 +195,12 @@ bool crew_start(struct error *error)
     static struct task heartbeat_task = {.run = on_heartbeat};
     timer_init(&heartbeat, &heartbeat_task);
     timer_set_in(&heartbeat, HEARTBEAT);
-    size_t size = WORKERS_MAX * sizeof *counters;
-    counters = MAP_FAILED;
-    counters_fd = memfd_create("eclusa-counters", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (counters_fd >= 0 && ftruncate(counters_fd, (off_t)size) == 0 &&
-        fcntl(counters_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        counters = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, counters_fd, 0);
-    if (counters == MAP_FAILED)
-        return fail_errno(error, "cannot make the shared counters");
+    size_t count = keeper.settings->worker.count;
+    if (!slots_make(&counters, "eclusa-counters", sizeof(struct counters), count, error) ||
+        !slots_prepare(&counters, count - 1, error))
+        return false;
 
-    members = allocate(keeper.settings->workers * sizeof *members);
+    members = allocate(count * sizeof *members);
     MEMBERS_FOREACH(member) {
         member->task.run = attend;
         timer_init(&member->timer, &member->task);
@@ -249,6 +217,26 @@ void crew_broadcast(enum to_worker type, struct slice body, int fd)
     MEMBERS_FOREACH(member)
         if (member->pid)
             tell(member, type, body, fd);
+}
+
+void crew_tell(struct channel *worker, enum to_worker type, struct slice body)
+{
+    if (worker)
+        channel_send(worker, type, body);
+    else
+        crew_broadcast(type, body, -1);
+}
+
+void crew_tell_listener(struct channel *worker, const struct listener *listener, const char *owner)
+{
+    SCOPED_BUFFER(body);
+    wire_put_number(&body, listener->way, 1);
+    buffer_add_string(&body, owner);
+    if (worker)
+        tell(CONTAINER_OF(worker, struct member, channel), TELL_LISTENER, buffer_slice(&body),
+             listener->fd);
+    else
+        crew_broadcast(TELL_LISTENER, buffer_slice(&body), listener->fd);
 }
 
 uint64_t crew_sync(void)
@@ -280,7 +268,7 @@ void crew_count(struct crew_totals *totals)
 {
     *totals = (struct crew_totals){.restarts = restarts};
     MEMBERS_FOREACH(member) {
-        struct counters *own = &counters[member - members];
+        struct counters *own = counters_of(member);
         if (member->pid)
             totals->pids[totals->workers++] = member->pid;
         totals->connections += own->connections;

@@ -6,7 +6,6 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#define PASSWORD_LENGTH 32
 #define PASSPHRASE_LENGTH 48
 
 static const char *from_environment(const char *name)
@@ -69,11 +68,6 @@ bool home_open_ca(const struct home *home, struct ca *ca, struct error *error)
     SECRET_BUFFER(passphrase);
     keyring_derive_text(&home->keyring, "eclusa ca", PASSPHRASE_LENGTH, &passphrase);
     return ca_open(ca, home->directory, buffer_string(&passphrase), error);
-}
-
-void home_default_password(const struct home *home, struct buffer *out)
-{
-    keyring_derive_text(&home->keyring, "eclusa password default", PASSWORD_LENGTH, out);
 }
 
 const char *home_named_policy(const char *given)

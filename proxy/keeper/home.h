@@ -24,9 +24,6 @@ char *home_file(const struct home *home, const char *name);
 
 MUST_USE bool home_open_ca(const struct home *home, struct ca *ca, struct error *error);
 
-/* Appends the password of the default sandbox. */
-void home_default_password(const struct home *home, struct buffer *out);
-
 /* `given`, else ECLUSA_POLICY, else NULL. */
 const char *home_named_policy(const char *given);
 

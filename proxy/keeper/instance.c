@@ -23,6 +23,35 @@ json_t *json_slice(struct slice text)
     return allocated(json_string(buffer_string(&printable)));
 }
 
+static json_t *json_time(int64_t time)
+{
+    SCOPED_BUFFER(text);
+    clock_format(&text, time);
+    return json_slice(buffer_slice(&text));
+}
+
+json_t *json_sandbox(const struct sandbox *sandbox, int64_t halt)
+{
+    json_t *sources = json_array(), *secrets = json_array();
+    for (size_t i = 0; i < sandbox->source_count; i++)
+        json_array_append_new(sources, json_string(range_text(sandbox->sources[i]).text));
+    SECRETS_FOREACH(secret, &sandbox->secrets)
+        json_array_append_new(secrets, json_slice(secret->name));
+    // clang-format off
+    return allocated(json_pack("{ss ss ss ss* so* so* so* so sb so}",
+                     "name", sandbox->name,
+                     "state", sandbox_is_paused(sandbox, halt) ? "paused" : "active",
+                     "profile", sandbox->profile,
+                     "group", *sandbox->group ? sandbox->group : NULL,
+                     "created", sandbox->created ? json_time(sandbox->created) : NULL,
+                     "expires", sandbox->expires != NEVER ? json_time(sandbox->expires) : NULL,
+                     "listen", sandbox->listener ? json_printable(sandbox->listener) : NULL,
+                     "sources", sources,
+                     "require_both", sandbox->needs_both,
+                     "secrets", secrets));
+    // clang-format on
+}
+
 /* A socket's path may be only 107 bytes long, and a home's may be longer. */
 static char *short_path(int directory, const char *name)
 {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "proxy/keeper/home.h"
+#include "sandbox/sandbox.h"
 
 #include <jansson.h>
 
@@ -13,6 +14,11 @@
 #define ROUTE_RELOAD "/v1/reload"
 #define ROUTE_POLICY_EDITED "/v1/policy/edited"
 #define ROUTE_RELOAD_SECRETS "/v1/secrets/reload"
+#define ROUTE_RELOAD_REGISTRY "/v1/registry/reload"
+#define ROUTE_RUN "/v1/run"
+#define ROUTE_SANDBOXES "/v1/sandboxes"
+#define ROUTE_PAUSE_ALL "/v1/pause"
+#define ROUTE_RESUME_ALL "/v1/resume"
 
 /* Long enough for the largest policy to load. */
 #define INSTANCE_REPLY_TIME (30 * SECOND)
@@ -26,6 +32,9 @@ static inline json_t *json_printable(const char *text)
 {
     return json_slice(slice_of(text));
 }
+
+/* What may be shown of a sandbox: not its password, and of its secrets only the names. */
+json_t *json_sandbox(const struct sandbox *sandbox, int64_t halt);
 
 /* Opens this process's admin socket. The caller removes `*path` when it stops, and frees it. */
 MUST_USE int instance_listen(const struct home *home, char **path, struct error *error);

@@ -8,36 +8,50 @@
 struct keeper keeper = {.policy_fd = -1};
 
 static int signal_fd;
-static struct watch signal_watch;
+static struct watch signal_watch, lifeline_watch;
 static uint64_t first_sync;
 
 static void close_listeners(void)
 {
     while (keeper.listener_count)
         listener_close(&keeper.listeners[--keeper.listener_count]);
+    residents_stop_listening();
 }
 
-/* The first request to stop drains; a second one cuts. */
-static void stop(uid_t actor)
+static const char *run_name(void)
+{
+    return keeper.settings->run ? keeper.settings->run->name : NULL;
+}
+
+void keeper_stop(uid_t actor)
 {
     bool again = keeper.stopping;
     if (!again)
-        auditor_add_admin((struct admin_record){.action = "stop", .actor = actor});
+        auditor_add_admin(
+            (struct admin_record){.action = "stop", .actor = actor, .sandbox = run_name()});
     keeper.stopping = true;
     close_listeners();
-    crew_stop(again);
+    crew_stop(again || keeper.settings->run);
     keeper_note_progress();
+}
+
+static void announce_listener(const struct listener *listener)
+{
+    if (listener->way == WAY_PROXY)
+        fprintf(stderr, "listening on %s\n", listener->label);
+    else if (listener->way != WAY_DNS_DATAGRAMS) /* which has a stream beside it */
+        fprintf(stderr, "listening on %s (%s)\n", listener->label, way_option(listener->way));
 }
 
 static void on_progress(struct task *task)
 {
     (void)task;
     if (keeper.failure.message[0] && !keeper.stopping)
-        stop(getuid());
+        keeper_stop(getuid());
     if (!keeper.ready && !keeper.stopping && crew_is_synced(first_sync)) {
         keeper.ready = true;
         for (size_t i = 0; i < keeper.listener_count; i++)
-            fprintf(stderr, "listening on %s\n", keeper.listeners[i].label);
+            announce_listener(&keeper.listeners[i]);
     }
     admin_wake();
 
@@ -61,10 +75,11 @@ static void on_signal(struct task *task)
         if (number == SIGCHLD) {
             crew_reap();
             reload_reap();
+            errands_reap();
         } else if (number == SIGHUP) {
             reload_on_signal(sender);
         } else {
-            stop(sender);
+            keeper_stop(sender);
         }
     }
 }
@@ -82,19 +97,48 @@ static bool watch_signals(struct error *error)
     return true;
 }
 
-static bool open_listeners(struct error *error)
+static bool open_listener(const char *text, enum way way, struct error *error)
 {
-    static const char *usual[] = {DEFAULT_LISTENER};
-    struct strings wanted = keeper.settings->listeners;
-    if (!wanted.count)
-        wanted = (struct strings){usual, 1};
-    if (wanted.count > LISTENERS_MAX)
+    if (keeper.listener_count == LISTENERS_MAX)
         return fail(error, "there can be at most %d listeners", LISTENERS_MAX);
-    for (; keeper.listener_count < wanted.count; keeper.listener_count++)
-        if (!listener_open(&keeper.listeners[keeper.listener_count],
-                           wanted.items[keeper.listener_count], error))
+    struct listener *listener = &keeper.listeners[keeper.listener_count];
+    if (!listener_open(listener, text, way, error))
+        return false;
+    keeper.listener_count++;
+    return way != WAY_DNS_STREAM || open_listener(listener->label, WAY_DNS_DATAGRAMS, error);
+}
+
+static bool open_each(struct strings texts, enum way way, struct error *error)
+{
+    for (size_t i = 0; i < texts.count; i++)
+        if (!open_listener(texts.items[i], way, error))
             return false;
     return true;
+}
+
+static bool open_listeners(struct error *error)
+{
+    const struct serve_settings *settings = keeper.settings;
+    return (settings->listeners.count ? open_each(settings->listeners, WAY_PROXY, error)
+                                      : open_listener(DEFAULT_LISTENER, WAY_PROXY, error)) &&
+           open_each(settings->transparent, WAY_TRANSPARENT, error) &&
+           open_each(settings->dns, WAY_DNS_STREAM, error);
+}
+
+static void on_lifeline(struct task *task)
+{
+    (void)task;
+    watch_enable(&lifeline_watch, false);
+    keeper_stop(getuid());
+}
+
+/* The command need not wait for the workers: its connections do, in the listeners' queues. */
+static void let_run_begin(int lifeline)
+{
+    static struct task task = {.run = on_lifeline};
+    watch_init(&lifeline_watch, lifeline, EV_READ, &task);
+    watch_enable(&lifeline_watch, true);
+    send(lifeline, "", 1, MSG_NOSIGNAL);
 }
 
 static void raise_descriptor_limit(void)
@@ -114,24 +158,32 @@ static void raise_descriptor_limit(void)
 static bool start(struct error *error)
 {
     raise_descriptor_limit();
-    if (!open_listeners(error) || !loop_open(error) || !watch_signals(error) ||
+    const struct run_settings *run = keeper.settings->run;
+    if ((!run && !open_listeners(error)) || !loop_open(error) || !watch_signals(error) ||
         !home_unlock(keeper.home, error) || !trust_load(error) || !admin_open(error) ||
-        !rules_load(error) || !network_load(error) || !auditor_open(error))
+        !rules_load(error) || !network_load(error) || !auditor_open(error) || !ledger_open(error) ||
+        !residents_load(error))
         return false;
 
     auditor_add_admin((struct admin_record){
         .action = "start",
         .actor = getuid(),
+        .sandbox = run_name(),
         .policy = policy_digest(keeper.policy),
     });
     if (!crew_start(error))
         return false;
     first_sync = crew_sync();
+    if (run)
+        let_run_begin(run->lifeline);
     return true;
 }
 
-bool keeper_run(struct home *home, const struct serve_settings *settings, struct error *error)
+bool keeper_run(struct home *home, struct serve_settings *settings, struct error *error)
 {
+    settings->worker.for_run = settings->run != NULL;
+    settings->worker.slots = settings->run ? 1 : SANDBOXES_MAX;
+    settings->worker.answers_dns = settings->run || settings->dns.count;
     keeper.home = home;
     keeper.settings = settings;
     keeper.started = clock_wall();
@@ -143,6 +195,9 @@ bool keeper_run(struct home *home, const struct serve_settings *settings, struct
     admin_close();
     reload_stop();
     rules_forget_secrets();
+    ledger_close();
+    residents_forget();
+    summary_print();
     if (!started || !auditor_close(error))
         return false;
     *error = keeper.failure;

@@ -5,21 +5,32 @@
 #pragma once
 
 #include "proxy/keeper/home.h"
-#include "proxy/worker/protocol.h"
+#include "proxy/keeper/listener.h"
+#include "sandbox/sandbox.h"
 
 struct strings {
     const char **items;
     size_t count;
 };
 
+/* What makes an instance the private proxy of one `eclusa run`. */
+struct run_settings {
+    struct sandbox *sandbox; /* its only one, which it takes over and never stores */
+    const char *name;        /* the same as that one's */
+    struct buffer listeners; /* of struct listener, opened in the sandbox's own network */
+    const char *supplement;  /* to the policy, or NULL */
+    const char *command, *directory;
+    dev_t terminal; /* that the command can read, or 0 */
+    int lifeline;   /* it writes a byte here once it has started, and stops when this is closed */
+};
+
 struct serve_settings {
     const char *policy; /* NULL: the home's choice */
     const char *audit;  /* NULL: the home's file */
-    struct strings listeners, resolvers, upstream_cas;
-    size_t workers;
+    struct strings listeners, transparent, dns, resolvers, upstream_cas;
     struct worker_settings worker;
+    const struct run_settings *run; /* NULL for `serve` */
 };
 
 /* Serves until a signal says to stop. `home` is located, and not yet unlocked. */
-MUST_USE bool keeper_run(struct home *home, const struct serve_settings *settings,
-                         struct error *error);
+MUST_USE bool keeper_run(struct home *home, struct serve_settings *settings, struct error *error);

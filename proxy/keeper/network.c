@@ -2,6 +2,7 @@
 #include "common/file.h"
 #include "common/wire.h"
 #include "proxy/keeper/state.h"
+#include "proxy/net/dns_message.h"
 
 #include <errno.h>
 #include <ifaddrs.h>
@@ -12,7 +13,6 @@
 #define HOSTS_FILE "/etc/hosts"
 #define SYSTEM_FILE_MAX (16 * MIB)
 #define FILE_POLL (5 * SECOND)
-#define DNS_PORT 53
 
 static struct buffer given_resolvers, description;
 static int netlink_fd;

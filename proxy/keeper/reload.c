@@ -25,6 +25,7 @@ static _Noreturn void run_compiler(int fd)
     /* It has no use for the keys, and reads text that an agent may have written. */
     keyring_wipe(&keeper.home->keyring);
     rules_forget_secrets();
+    residents_forget();
     trust_forget();
     if (dup2(fd, only) < 0)
         _exit(2);
@@ -50,7 +51,7 @@ static void finish(struct reload *reload, enum reload_result result)
     last_failure = result == RELOAD_FAILED ? reload->failure : (struct error){{0}};
     if (result == RELOAD_FAILED)
         report("the old policy stays in force: %s", reload->failure.message);
-    else
+    else if (!keeper.settings->run) /* the terminal is its command's */
         report("reloaded %s (rules: %zu)", keeper.policy_source, policy_rule_count(keeper.policy));
     auditor_add_admin((struct admin_record){
         .action = "reload",

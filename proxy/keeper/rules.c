@@ -15,10 +15,7 @@ static void send_secret(struct channel *worker, const struct secret *secret)
 {
     SECRET_BUFFER(record);
     secret_export(secret, &record);
-    if (worker)
-        channel_send(worker, TELL_SECRET, buffer_slice(&record));
-    else
-        crew_broadcast(TELL_SECRET, buffer_slice(&record), -1);
+    crew_tell(worker, TELL_SECRET, buffer_slice(&record));
 }
 
 /*
@@ -72,11 +69,9 @@ void rules_brief(struct channel *worker)
     channel_send(worker, TELL_POLICY, SLICE(""));
 }
 
-/* `secret set` records its change in the home's log. A log elsewhere has to hear of it from us. */
 static void record_changes(const struct secrets *fresh, uid_t actor)
 {
-    CLEANUP(string_free) char *home_log = home_file(keeper.home, AUDIT_FILE);
-    if (strcmp(auditor_path(), home_log) == 0)
+    if (!auditor_is_elsewhere())
         return;
     SECRETS_FOREACH(secret, fresh) {
         const struct secret *old = secrets_find(&keeper.store, secret->name);
@@ -116,8 +111,10 @@ int rules_new_image(struct error *error)
 bool rules_compile(const char *source, int fd, struct error *error)
 {
     SCOPED_BUFFER(image);
-    return policy_compile(source, &image, error) && (file_write_all(fd, buffer_slice(&image)) ||
-                                                     fail_errno(error, "cannot keep the policy"));
+    const struct run_settings *run = keeper.settings->run;
+    return policy_compile(source, run ? run->supplement : NULL, &image, error) &&
+           (file_write_all(fd, buffer_slice(&image)) ||
+            fail_errno(error, "cannot keep the policy"));
 }
 
 /* Sealed, so that no worker can change what the others enforce. */

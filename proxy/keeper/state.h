@@ -4,9 +4,11 @@
 #include "policy/revision.h"
 #include "proxy/keeper/audit_log.h"
 #include "proxy/keeper/keeper.h"
-#include "proxy/keeper/listener.h"
 #include "proxy/net/channel.h"
-#include "secrets/secret.h"
+#include "proxy/net/slots.h"
+#include "sandbox/registry.h"
+
+#include <jansson.h>
 
 extern struct keeper {
     const struct serve_settings *settings;
@@ -22,6 +24,7 @@ extern struct keeper {
     struct policy *policy;
     int policy_fd;
     struct secrets store;
+    struct registry registry;
 } keeper;
 
 /*
@@ -32,8 +35,15 @@ extern struct keeper {
 /* crew.c: the worker processes. */
 
 MUST_USE bool crew_start(struct error *error);
-void crew_broadcast(enum to_worker type, struct slice body, int fd); /* `fd` may be -1 */
 void crew_reap(void);
+
+/* These tell one worker, or all if it is NULL. `owner` names the listener's sandbox, or is empty.
+ */
+void crew_tell(struct channel *worker, enum to_worker type, struct slice body);
+void crew_tell_listener(struct channel *worker, const struct listener *listener, const char *owner);
+
+void crew_broadcast(enum to_worker type, struct slice body, int fd); /* `fd` may be -1 */
+
 void crew_stop(bool at_once);
 
 /* Returns a ticket that is good once all broadcast so far is in force in every worker. */
@@ -49,7 +59,16 @@ struct crew_totals {
 
 void crew_count(struct crew_totals *totals);
 
+/* spawn.c */
+
+/* Starts this program afresh with one argument, and a channel to it. Returns its pid, or 0. */
+MUST_USE pid_t spawn_self(const char *command, struct channel *channel, struct task *owner,
+                          struct error *error);
+
 /* keeper.c */
+
+/* The first request to stop drains; a second one, or any to a run's instance, cuts. */
+void keeper_stop(uid_t actor);
 
 /* Something that a waiting admin request, or the start or the end, may depend on has changed. */
 void keeper_note_progress(void);
@@ -72,6 +91,68 @@ MUST_USE int rules_new_image(struct error *error);
 MUST_USE bool rules_compile(const char *source, int fd, struct error *error);
 MUST_USE bool rules_put_in_force(int *fd, char **source, const struct revision *revision,
                                  struct error *error);
+
+/* residents.c: the sandboxes that this instance serves, with their listeners and expiry. */
+
+MUST_USE bool residents_load(struct error *error);
+void residents_brief(struct channel *worker);
+void residents_stop_listening(void);
+void residents_forget(void); /* wipes their secrets */
+
+/* Reads the halt again, and one sandbox's file unless `name` is NULL. On failure it is not served.
+ */
+MUST_USE bool residents_reload(const char *name, struct error *error);
+
+const struct sandbox *resident_sandbox(const char *name); /* NULL if it is not served */
+const char *resident_trouble(const char *name);           /* NULL while all is well */
+size_t resident_count(void);
+int64_t residents_halt(void);
+
+/* For a run's own, which has no file. */
+void resident_set_paused(const char *name, bool paused);
+
+/* What is amiss with each sandbox, as far as a status has room for. */
+void residents_describe_troubles(json_t *problems, json_t *warnings);
+
+/* ledger.c: each sandbox's part of the shared memory, and the files that keep its usage. */
+
+struct lease {
+    struct tenancy tenancy;
+    struct ledger_entry *entry;
+};
+
+MUST_USE bool ledger_open(struct error *error);
+void ledger_attach(struct channel *worker); /* the descriptors that TELL_SETTINGS brings */
+MUST_USE bool ledger_lease(const struct sandbox *sandbox, struct lease *lease, struct error *error);
+void ledger_release(
+    const struct lease *lease); /* after the workers have been told that it is gone */
+void ledger_forget_worker(size_t number);
+const char *ledger_failure(void); /* NULL while all is well */
+void ledger_close(void);
+
+/* errands.c: the admin requests that change sandboxes. They wait for disks, so a clerk does them.
+ */
+
+struct errand {
+    struct task *task; /* posted once `status` is set */
+    unsigned status;
+    struct buffer reply; /* JSON */
+    TAILQ_ENTRY(errand) link;
+};
+
+/* The errand must live until it has a status. */
+void errand_start(struct errand *errand, uid_t actor, struct slice method, struct slice path,
+                  struct slice body);
+void errands_reap(void);
+
+/* summary.c: the refusals of a run, for its end. */
+
+MUST_USE bool summary_add(struct slice report);
+void summary_print(void);
+
+/* status.c */
+
+json_t *status_describe(void);
 
 /* reload.c: reading the policy again. */
 
@@ -117,6 +198,10 @@ void auditor_brief(struct channel *worker);
 MUST_USE bool auditor_add(struct slice records);
 void auditor_add_admin(struct admin_record record);
 const char *auditor_path(void);
+
+/* Commands record their changes in the home's log. A log elsewhere has to hear of them from us. */
+bool auditor_is_elsewhere(void);
+
 const char *auditor_failure(void); /* NULL while all is well */
 MUST_USE bool auditor_close(struct error *error);
 

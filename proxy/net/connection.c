@@ -223,6 +223,9 @@ static void destroy(struct connection *connection, bool reset)
     buffer_free(&connection->early);
     buffer_free(&connection->plaintext);
     buffer_free(&connection->unsent);
+    if (connection->place)
+        *connection->place = NULL;
+    task_post(connection->follower);
     free(connection);
     closing_count--;
 }
@@ -388,9 +391,15 @@ const char *connection_failure(const struct connection *connection)
     return connection->failure ? connection->failure : "the connection was closed";
 }
 
+void connection_follow(struct connection **place, struct task *task)
+{
+    (*place)->place = place;
+    (*place)->follower = task;
+}
+
 void connection_close(struct connection *connection, enum closing how)
 {
-    closing_count++;
+    closing_count += !connection->closing;
     connection->closing = how;
     connection->closed_at = clock_steady();
     connection->owner = NULL;

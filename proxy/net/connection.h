@@ -59,6 +59,8 @@ struct connection {
     struct task service;
     struct watch readable, writable;
     struct timer patience;
+    struct connection **place;
+    struct task *follower;
 };
 
 /* Takes over a socket from socket.h, or one accepted from it. */
@@ -86,7 +88,13 @@ bool connection_can_show_cut(const struct connection *connection);
 /* Why the input ended or something failed, in a string that lives for ever. */
 const char *connection_failure(const struct connection *connection);
 
-/* Gives the connection up. It frees itself, once it has sent what it should. */
+/* When the connection is freed, `*place` becomes NULL and the task is posted. */
+void connection_follow(struct connection **place, struct task *task);
+
+/*
+ * Gives the connection up. It frees itself, once it has sent what it should. One that is followed
+ * can be closed again, with CLOSE_AT_ONCE.
+ */
 void connection_close(struct connection *connection, enum closing how);
 
 /* How long a closed connection waits for a peer that takes none of its last bytes. */

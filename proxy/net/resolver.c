@@ -188,9 +188,8 @@ static bool answer_without_dns(const struct host *host, struct addresses *found)
     else if (fixed)
         for (size_t i = 0; i < fixed->count; i++)
             add_address(found, fixed->addresses[i]);
-    else if (slice_is(host_name(host), "localhost") ||
-             slice_ends_with(host_name(host), SLICE(".localhost"))) /* RFC 6761, section 6.3 */
-        add_address(found, address_from_ipv4((const uint8_t[]){127, 0, 0, 1}));
+    else if (host_is_localhost(host))
+        add_address(found, address_loopback(true));
     return found->count > 0;
 }
 

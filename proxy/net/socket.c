@@ -1,5 +1,7 @@
 #include "proxy/net/socket.h"
 
+#include "common/host.h"
+
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -15,6 +17,9 @@
 
 /* A quiet stream stays known to NATs and firewalls, and a vanished peer is noticed. */
 #define KEEPALIVE_IDLE_SECONDS 60
+
+/* SO_ORIGINAL_DST and IP6T_SO_ORIGINAL_DST, whose headers clash with the C library's. */
+#define ORIGINAL_DESTINATION 80
 
 static int open_stream(int family)
 {
@@ -40,6 +45,24 @@ static bool tune(int fd)
            set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
 }
 
+bool socket_parse_endpoint(struct slice text, struct endpoint *endpoint, struct error *error)
+{
+    struct slice name, port;
+    struct host host;
+    uint64_t number;
+    authority_split(text, &name, &port);
+    if (slice_is_nocase(name, "localhost"))
+        name = SLICE("127.0.0.1");
+    if (!host_parse(name, &host, error) || !host.literal ||
+        !slice_to_number(port, UINT16_MAX, &number))
+        return fail(error,
+                    "cannot listen on \"%.*s\"; write an address and a port, such as "
+                    "127.0.0.1:3128 or [::1]:3128, or unix:PATH",
+                    SLICE_ARGS(text));
+    *endpoint = (struct endpoint){host.address, (uint16_t)number};
+    return true;
+}
+
 int socket_listen(struct endpoint *endpoint)
 {
     struct sockaddr_storage storage;
@@ -52,6 +75,31 @@ int socket_listen(struct endpoint *endpoint)
         getsockname(fd, name, &size) != 0 || !endpoint_from_socket(name, endpoint))
         return -1;
     return descriptor_take(&fd);
+}
+
+int socket_bind_datagrams(struct endpoint endpoint)
+{
+    struct sockaddr_storage name;
+    socklen_t size = endpoint_to_socket(endpoint, &name);
+    CLEANUP(descriptor_close)
+    int fd = socket(name.ss_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool tuned = fd >= 0 && (name.ss_family == AF_INET
+                                 ? set_option(fd, IPPROTO_IP, IP_PKTINFO, 1)
+                                 : set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1) &&
+                                       set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1));
+    return tuned && bind(fd, (struct sockaddr *)&name, size) == 0 ? descriptor_take(&fd) : -1;
+}
+
+bool socket_destination(int fd, struct endpoint *endpoint)
+{
+    struct sockaddr_storage name = {0};
+    socklen_t size = sizeof name;
+    if (getsockname(fd, (struct sockaddr *)&name, &size) != 0)
+        return false;
+    /* This fails, and changes nothing, for a connection that the kernel does not track. */
+    getsockopt(fd, name.ss_family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6, ORIGINAL_DESTINATION,
+               &name, &size);
+    return endpoint_from_socket((struct sockaddr *)&name, endpoint);
 }
 
 size_t descriptor_limit(void)

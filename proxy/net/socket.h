@@ -3,8 +3,20 @@
 
 #include "common/address.h"
 
+#define UNIX_PREFIX "unix:"
+
+/* Reads "IP:PORT" or "localhost:PORT", for listening on. */
+MUST_USE bool socket_parse_endpoint(struct slice text, struct endpoint *endpoint,
+                                    struct error *error);
+
 /* Non-blocking. Port 0 picks one, which is written back. */
 MUST_USE int socket_listen(struct endpoint *endpoint);
+
+/* The same for UDP. Each datagram comes with the address that it was sent to. */
+MUST_USE int socket_bind_datagrams(struct endpoint endpoint);
+
+/* Where the client of an accepted socket meant to connect, before any NAT on this machine. */
+MUST_USE bool socket_destination(int fd, struct endpoint *endpoint);
 
 /* Non-blocking. It replaces a socket that nobody listens on any more, and nothing else. */
 MUST_USE int socket_listen_unix(const char *path);

@@ -2,6 +2,7 @@
 
 #include "proxy/net/socket.h"
 #include "proxy/worker/client.h"
+#include "proxy/worker/nameserver.h"
 #include "proxy/worker/upstream.h"
 #include "proxy/worker/worker.h"
 
@@ -14,13 +15,16 @@
 
 struct acceptor {
     int fd;
+    enum way way;
+    struct tenant *owner;
     struct task task;
     struct watch readable;
     struct timer pause;
-    LIST_ENTRY(acceptor) link;
+    LIST_ENTRY(acceptor) link, of_owner;
 };
 
 static LIST_HEAD(, acceptor) acceptors;
+static size_t count;
 
 /* The last quarter is for the origins of clients that are already in, and for DNS. */
 static bool is_in_reserve(int fd)
@@ -52,7 +56,7 @@ static void accept_clients(struct task *task)
 {
     struct acceptor *acceptor = CONTAINER_OF(task, struct acceptor, task);
     if (!acceptor->readable.enabled) {
-        if (!has_descriptors(acceptor)) {
+        if (!has_descriptors(acceptor) && !clients_shed_one()) {
             hold_back(acceptor);
             return;
         }
@@ -65,10 +69,13 @@ static void accept_clients(struct task *task)
         socklen_t size = sizeof peer;
         int fd =
             accept4(acceptor->fd, (struct sockaddr *)&peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        bool is_short =
+            fd >= 0 ? is_in_reserve(fd)
+                    : errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM;
+        bool made_room = is_short && clients_shed_one();
         if (fd >= 0)
-            client_start(fd, (struct sockaddr *)&peer);
-        if (fd >= 0 ? is_in_reserve(fd)
-                    : errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
+            client_start(fd, (struct sockaddr *)&peer, acceptor->way, acceptor->owner);
+        if (is_short && !made_room) {
             hold_back(acceptor);
             return;
         }
@@ -77,26 +84,58 @@ static void accept_clients(struct task *task)
     }
 }
 
-void acceptor_add(int fd)
+static void answer_queries(struct task *task)
+{
+    struct acceptor *acceptor = CONTAINER_OF(task, struct acceptor, task);
+    for (int i = 0; i < ACCEPTS_PER_TURN && nameserver_serve(acceptor->fd, acceptor->owner); i++)
+        continue;
+}
+
+void acceptor_add(int fd, enum way way, struct tenant *owner)
 {
     struct acceptor *acceptor = allocate(sizeof *acceptor);
-    acceptor->fd = fd;
-    acceptor->task.run = accept_clients;
+    *acceptor = (struct acceptor){.fd = fd, .way = way, .owner = owner};
+    acceptor->task.run = way == WAY_DNS_DATAGRAMS ? answer_queries : accept_clients;
     watch_init(&acceptor->readable, fd, EV_READ, &acceptor->task);
     watch_enable(&acceptor->readable, true);
     timer_init(&acceptor->pause, &acceptor->task);
     LIST_INSERT_HEAD(&acceptors, acceptor, link);
+    if (owner)
+        LIST_INSERT_HEAD(&owner->acceptors, acceptor, of_owner);
+    count++;
+}
+
+size_t acceptor_count(void)
+{
+    return count;
+}
+
+static void close_acceptor(struct acceptor *acceptor)
+{
+    LIST_REMOVE(acceptor, link);
+    if (acceptor->owner)
+        LIST_REMOVE(acceptor, of_owner);
+    watch_enable(&acceptor->readable, false);
+    timer_stop(&acceptor->pause);
+    task_cancel(&acceptor->task);
+    descriptor_close(&acceptor->fd);
+    free(acceptor);
+    count--;
+}
+
+void acceptors_close_own(struct tenant *owner)
+{
+    for (struct acceptor *acceptor = LIST_FIRST(&owner->acceptors), *next; acceptor;
+         acceptor = next) {
+        next = LIST_NEXT(acceptor, of_owner);
+        close_acceptor(acceptor);
+    }
 }
 
 void acceptors_close(void)
 {
     for (struct acceptor *acceptor = LIST_FIRST(&acceptors), *next; acceptor; acceptor = next) {
         next = LIST_NEXT(acceptor, link);
-        watch_enable(&acceptor->readable, false);
-        timer_stop(&acceptor->pause);
-        task_cancel(&acceptor->task);
-        descriptor_close(&acceptor->fd);
-        free(acceptor);
+        close_acceptor(acceptor);
     }
-    LIST_INIT(&acceptors);
 }

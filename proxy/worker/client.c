@@ -1,40 +1,55 @@
 #include "proxy/worker/client.h"
 
-#include "policy/decide.h"
-#include "proxy/http/http1.h"
 #include "proxy/net/hello.h"
-#include "proxy/net/tls.h"
-#include "proxy/worker/leaves.h"
+#include "proxy/net/socket.h"
+#include "proxy/net/socks.h"
+#include "proxy/worker/client_state.h"
 #include "proxy/worker/record.h"
 #include "proxy/worker/worker.h"
 
-enum client_state {
-    CLIENT_IDLE,      /* no byte of the next request has come */
-    CLIENT_READING,   /* some of its head has */
-    CLIENT_BUSY,      /* an exchange has the stream */
-    CLIENT_CONNECTED, /* after a CONNECT: the first byte will tell TLS from plain HTTP */
-    CLIENT_AWAITING_LEAF,
-    CLIENT_HANDSHAKING,
-    CLIENT_CLOSED,
-};
-
-struct client {
-    enum client_state state;
-    struct task task;
-    struct timer timer;
-    LIST_ENTRY(client) link;
-    struct caller caller;
-    struct http1 http1;
-    struct leaf_request leaf;
-    struct expected_name expected;
-};
-
 static LIST_HEAD(, client) clients;
 
-static enum client_state close_quietly(struct client *client)
+static void forget_leaf(struct client *client)
 {
-    connection_close(client->http1.connection, CLOSE_CLEANLY);
-    return CLIENT_CLOSED;
+    leaf_request_end(&client->leaf);
+    turn_end(&client->leaf_turn);
+}
+
+enum client_state client_close(struct client *client)
+{
+    forget_leaf(client);
+    if (arrival_refuses_late(client))
+        return CLIENT_BUSY;
+    connection_close(client->connection, CLOSE_CLEANLY);
+    return CLIENT_CLOSING;
+}
+
+bool client_has_lapsed(const struct client *client)
+{
+    return client->connection->inflow != INFLOW_OPEN || timer_is_due(&client->timer) ||
+           worker.draining;
+}
+
+enum client_state client_refuse(struct client *client, enum reason reason)
+{
+    const struct caller *caller = &client->caller;
+    forget_leaf(client);
+    if (arrival_refuses_late(client))
+        return CLIENT_BUSY;
+    record_write(&(struct record){
+        .kind = "http",
+        .id = record_new_id(),
+        .began = clock_steady(),
+        .sandbox = caller->identified ? caller->tenant->sandbox : NULL,
+        .peer = &caller->peer,
+        .method = SLICE("CONNECT"),
+        .scheme = scheme_name(caller->scheme),
+        .to = caller->target.port ? &caller->target : NULL,
+        .decision = verdict_name(VERDICT_DENY),
+        .reason = records_are_kept() ? reason : REASON_AUDIT_UNAVAILABLE,
+        .policy = policy_digest(worker.policy),
+    });
+    return client_close(client);
 }
 
 static enum client_state await_request(struct client *client, int64_t patience)
@@ -42,6 +57,14 @@ static enum client_state await_request(struct client *client, int64_t patience)
     http1_start(&client->http1, client->http1.connection, PEER_CLIENT);
     timer_set_in(&client->timer, patience);
     return CLIENT_IDLE;
+}
+
+static enum client_state greet(struct client *client)
+{
+    struct slice first = buffer_slice(&client->connection->input);
+    if (!first.length)
+        return client_has_lapsed(client) ? client_close(client) : CLIENT_NEW;
+    return first.data[0] == SOCKS_VERSION ? CLIENT_SOCKS_GREETING : CLIENT_IDLE;
 }
 
 static enum client_state read_request(struct client *client)
@@ -54,11 +77,11 @@ static enum client_state read_request(struct client *client)
     if (room == ROOM_FULL && !overdue)
         return client->state;
     if (room != ROOM_FREE)
-        return close_quietly(client);
+        return client_close(client);
 
     struct part part = stream_receive(stream);
     if (part.kind == PART_CUT || (!client->http1.touched && (overdue || worker.draining)))
-        return close_quietly(client);
+        return client_close(client);
     if (part.kind == PART_NONE && client->state == CLIENT_IDLE && client->http1.touched) {
         timer_set_in(&client->timer, worker.settings.timeouts.head);
         return CLIENT_READING;
@@ -69,6 +92,7 @@ static enum client_state read_request(struct client *client)
         part = part_malformed(REQUEST_TIMEOUT, "its head took too long to arrive");
 
     client->http1.last |= worker.draining;
+    client->unrecorded = false;
     timer_set(&client->timer, NEVER);
     exchange_start(&client->caller, stream, part);
     return CLIENT_BUSY;
@@ -76,118 +100,155 @@ static enum client_state read_request(struct client *client)
 
 static enum client_state follow_exchange(struct client *client)
 {
-    if (client->caller.exchanges)
+    const struct caller *caller = &client->caller;
+    if (!LIST_EMPTY(&caller->exchanges))
         return CLIENT_BUSY;
-    if (client->caller.sandbox && client->caller.scheme == SCHEME_TCP) {
+    if (caller->inspected && caller->scheme == SCHEME_TCP) {
         timer_set_in(&client->timer, worker.settings.timeouts.head);
         return CLIENT_CONNECTED;
     }
-    if (http1_can_continue(&client->http1))
+    if (http1_can_continue(&client->http1) && !caller->dismissed)
         return await_request(client, worker.settings.timeouts.keepalive);
     http1_close(&client->http1);
-    return CLIENT_CLOSED;
+    return CLIENT_CLOSING;
 }
 
 static enum client_state sniff(struct client *client)
 {
-    const struct connection *connection = client->http1.connection;
-    struct slice first = buffer_slice(&connection->input);
+    struct slice first = buffer_slice(&client->connection->input);
     if (!first.length)
-        return connection->inflow != INFLOW_OPEN || timer_is_due(&client->timer) || worker.draining
-                   ? close_quietly(client)
-                   : CLIENT_CONNECTED;
-
-    if (first.data[0] != TLS_HANDSHAKE_RECORD) {
-        client->caller.scheme = SCHEME_HTTP;
-        return await_request(client, worker.settings.timeouts.head);
-    }
-    client->caller.scheme = SCHEME_HTTPS;
-    leaf_request_start(&client->leaf, &client->caller.target.host, &client->task);
-    return CLIENT_AWAITING_LEAF;
+        return client_has_lapsed(client) ? client_close(client) : CLIENT_CONNECTED;
+    client->caller.scheme = first.data[0] == TLS_HANDSHAKE_RECORD ? SCHEME_HTTPS : SCHEME_HTTP;
+    return client->caller.scheme == SCHEME_HTTPS
+               ? CLIENT_AWAITING_TURN
+               : await_request(client, worker.settings.timeouts.head);
 }
 
-/* No request will come to be recorded, so the CONNECT is. */
-static enum client_state fail_handshake(struct client *client, enum reason reason)
+/* The keeper signs leaves one by one, so one sandbox's new names must not fill its queue. */
+static enum client_state await_turn(struct client *client)
 {
-    record_write(&(struct record){
-        .kind = "http",
-        .id = record_new_id(),
-        .began = clock_steady(),
-        .sandbox = client->caller.sandbox,
-        .peer = &client->caller.peer,
-        .method = SLICE("CONNECT"),
-        .scheme = scheme_name(SCHEME_HTTPS),
-        .to = &client->caller.target,
-        .decision = verdict_name(VERDICT_DENY),
-        .reason = records_are_kept() ? reason : REASON_AUDIT_UNAVAILABLE,
-        .policy = policy_digest(worker.policy),
-    });
-    return close_quietly(client);
+    if (!turn_take(&client->leaf_turn, &client->caller.tenant->leaves, &client->task))
+        return timer_is_due(&client->timer) ? client_refuse(client, REASON_TIMEOUT)
+                                            : CLIENT_AWAITING_TURN;
+    leaf_request_start(&client->leaf, &client->caller.target.host, &client->task);
+    return CLIENT_AWAITING_LEAF;
 }
 
 static enum client_state await_leaf(struct client *client)
 {
     if (client->leaf.waiting)
-        return timer_is_due(&client->timer) ? fail_handshake(client, REASON_TIMEOUT)
+        return timer_is_due(&client->timer) ? client_refuse(client, REASON_TIMEOUT)
                                             : CLIENT_AWAITING_LEAF;
 
     client->expected.host = &client->caller.target.host;
     SSL *tls = client->leaf.leaf ? tls_accepting(client->leaf.leaf, leaves_key(), &client->expected)
                                  : NULL;
-    leaf_request_end(&client->leaf);
+    forget_leaf(client);
     if (!tls)
-        return fail_handshake(client, REASON_CLIENT_TLS);
-    connection_start_tls(client->http1.connection, tls);
+        return client_refuse(client, REASON_CLIENT_TLS);
+    connection_start_tls(client->connection, tls);
     return CLIENT_HANDSHAKING;
 }
 
 static enum client_state shake_hands(struct client *client)
 {
-    const struct connection *connection = client->http1.connection;
+    const struct connection *connection = client->connection;
     if (!connection->handshaking)
         return await_request(client, worker.settings.timeouts.keepalive);
     if (client->expected.mismatched)
-        return fail_handshake(client, REASON_HOST_MISMATCH);
+        return client_refuse(client, REASON_HOST_MISMATCH);
     if (connection->inflow != INFLOW_OPEN)
-        return fail_handshake(client, REASON_CLIENT_TLS);
-    return timer_is_due(&client->timer) ? fail_handshake(client, REASON_TIMEOUT)
+        return client_refuse(client, REASON_CLIENT_TLS);
+    return timer_is_due(&client->timer) ? client_refuse(client, REASON_TIMEOUT)
                                         : CLIENT_HANDSHAKING;
 }
 
-static void advance(struct task *task)
+static enum client_state await_close(struct client *client)
 {
-    static enum client_state (*const steps[CLIENT_CLOSED])(struct client *) = {
-        [CLIENT_IDLE] = read_request,        [CLIENT_READING] = read_request,
-        [CLIENT_BUSY] = follow_exchange,     [CLIENT_CONNECTED] = sniff,
-        [CLIENT_AWAITING_LEAF] = await_leaf, [CLIENT_HANDSHAKING] = shake_hands,
-    };
-    struct client *client = CONTAINER_OF(task, struct client, task);
-    while (client->state != CLIENT_CLOSED) {
-        enum client_state next = steps[client->state](client);
-        if (next == client->state)
-            return;
-        client->state = next;
-    }
+    return client->connection ? CLIENT_CLOSING : CLIENT_CLOSED;
+}
 
+static void free_client(struct client *client)
+{
     LIST_REMOVE(client, link);
-    leaf_request_end(&client->leaf);
+    forget_leaf(client);
+    caller_leave(&client->caller);
     timer_stop(&client->timer);
     task_cancel(&client->task);
     free(client);
     worker.counters->connections--;
 }
 
-void client_start(int fd, const struct sockaddr *peer)
+static void advance(struct task *task)
+{
+    static enum client_state (*const steps[CLIENT_CLOSED])(struct client *) = {
+        [CLIENT_NEW] = greet,
+        [CLIENT_SOCKS_GREETING] = arrival_socks_greeting,
+        [CLIENT_SOCKS_PASSWORD] = arrival_socks_password,
+        [CLIENT_SOCKS_REQUEST] = arrival_socks_request,
+        [CLIENT_CAPTURED] = arrival_captured,
+        [CLIENT_QUERYING] = arrival_querying,
+        [CLIENT_IDLE] = read_request,
+        [CLIENT_READING] = read_request,
+        [CLIENT_BUSY] = follow_exchange,
+        [CLIENT_CONNECTED] = sniff,
+        [CLIENT_AWAITING_TURN] = await_turn,
+        [CLIENT_AWAITING_LEAF] = await_leaf,
+        [CLIENT_HANDSHAKING] = shake_hands,
+        [CLIENT_CLOSING] = await_close,
+    };
+    struct client *client = CONTAINER_OF(task, struct client, task);
+    while (client->state != CLIENT_CLOSED) {
+        bool closes = client->caller.dismissed && client->state != CLIENT_BUSY &&
+                      client->state != CLIENT_CLOSING;
+        enum client_state next = closes ? client_close(client) : steps[client->state](client);
+        if (next == client->state)
+            return;
+        client->state = next;
+    }
+    free_client(client);
+}
+
+static enum client_state capture(struct client *client, int fd, enum way way)
+{
+    struct endpoint destination;
+    if (!socket_destination(fd, &destination))
+        return client_close(client);
+    struct authority to = {.host = {"localhost", sizeof "localhost" - 1}, .port = destination.port};
+    if (way == WAY_TRANSPARENT)
+        host_from_address(destination.address, &to.host);
+    return arrival_capture(client, &to);
+}
+
+void client_start(int fd, const struct sockaddr *peer, enum way way, struct tenant *owner)
 {
     struct client *client = allocate(sizeof *client);
     client->task.run = advance;
-    client->caller.task = &client->task;
-    peer_describe(&client->caller.peer, peer);
+    caller_arrive(&client->caller, peer, owner, &client->task);
     timer_init(&client->timer, &client->task);
-    client->http1.connection = connection_new(fd, &client->task);
-    client->state = await_request(client, worker.settings.timeouts.head);
+    client->connection = client->http1.connection = connection_new(fd, &client->task);
+    connection_follow(&client->connection, &client->task);
     LIST_INSERT_HEAD(&clients, client, link);
     worker.counters->connections++;
+
+    await_request(client, worker.settings.timeouts.head);
+    client->state = way == WAY_PROXY        ? CLIENT_NEW
+                    : way == WAY_DNS_STREAM ? CLIENT_QUERYING
+                                            : capture(client, fd, way);
+}
+
+bool clients_shed_one(void)
+{
+    for (struct caller *caller; (caller = callers_choose_stranger());) {
+        struct client *client = CONTAINER_OF(caller, struct client, caller);
+        bool had_descriptor = client->connection != NULL;
+        if (had_descriptor)
+            connection_close(client->connection, CLOSE_AT_ONCE);
+        free_client(client);
+        if (had_descriptor)
+            return true;
+    }
+    return false;
 }
 
 void clients_drain(void)

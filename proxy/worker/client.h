@@ -6,8 +6,11 @@
 
 #include "proxy/worker/exchange.h"
 
-/* Takes over an accepted socket. */
-void client_start(int fd, const struct sockaddr *peer);
+/* Takes over an accepted socket. `owner` is the sandbox whose own listener it came to, or NULL. */
+void client_start(int fd, const struct sockaddr *peer, enum way way, struct tenant *owner);
 
 /* Closes the idle connections. The others close when their exchange ends. */
 void clients_drain(void);
+
+/* Frees a descriptor by dropping a stranger, if there is one to drop. */
+bool clients_shed_one(void);

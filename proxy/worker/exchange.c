@@ -1,7 +1,7 @@
 /*
  * The path of a request:
  *
- *     identify, parse, decide on the name, resolve, decide on the addresses,
+ *     identify, parse, admit, decide on the name, resolve, decide on the addresses,
  *     dial, verify TLS, inject, stream, record
  *
  * Each stage is a function that returns the next stage, or its own if it has to wait.
@@ -21,7 +21,7 @@
  */
 #define SILENT_CLIENT_TIME (3 * SECOND)
 
-static LIST_HEAD(, exchange) exchanges;
+struct exchange_list exchanges;
 
 static const char *host_of(const struct exchange *exchange)
 {
@@ -30,11 +30,14 @@ static const char *host_of(const struct exchange *exchange)
 
 static enum stage identify_sandbox(struct exchange *exchange)
 {
-    const struct caller *caller = exchange->caller;
-    if (!exchange->sandbox)
-        exchange->sandbox = identify(&caller->peer, exchange->request->proxy_authorization);
-    if (exchange->sandbox)
+    struct caller *caller = exchange->caller;
+    if (!exchange->tenant)
+        exchange->tenant =
+            identify_by_header(&caller->peer, exchange->request->proxy_authorization);
+    if (exchange->tenant) {
+        caller_join(caller, exchange->tenant);
         return STAGE_PARSE;
+    }
 
     const struct url *url = &exchange->request->url;
     struct authority to;
@@ -43,9 +46,10 @@ static enum stage identify_sandbox(struct exchange *exchange)
         exchange->question.scheme = url->scheme;
         exchange->question.to = to;
     }
-    return refuse(exchange, REASON_UNIDENTIFIED,
-                  "The proxy needs a sandbox's name and password, and these are missing or wrong. "
-                  "`eclusa env` prints a proxy URL that has them.");
+    return refuse(
+        exchange, REASON_UNIDENTIFIED,
+        "The proxy needs a sandbox's name and password, and these are missing, wrong, or not "
+        "those of this listener or address. `eclusa env` prints a proxy URL that has them.");
 }
 
 /* The one-name rule: wherever else the request names its host, it must be the same. */
@@ -57,7 +61,7 @@ static enum stage check_name(struct exchange *exchange, struct slice text, uint1
     if (!authority_parse_or(text, implied_port, &named, &error))
         return refuse(exchange, REASON_BAD_REQUEST, "%s.", error.message);
     if (host_equal(&named.host, &to->host) && named.port == to->port)
-        return STAGE_DECIDE_ON_NAME;
+        return STAGE_ADMIT;
     return refuse(exchange, REASON_HOST_MISMATCH,
                   "The request is going to %s port %u, but names %s port %u. Open a connection for "
                   "each host.",
@@ -72,14 +76,14 @@ static enum stage locate(struct exchange *exchange)
     struct authority to;
     struct error error;
 
-    if (exchange->caller->sandbox) {
+    if (exchange->caller->inspected) {
         if (url->scheme == SCHEME_TCP)
             return refuse(exchange, REASON_METHOD_NOT_ALLOWED, "A CONNECT cannot hold another.");
         if (url->authority.data && url->scheme != question->scheme)
             return refuse(exchange, REASON_HOST_MISMATCH,
                           "The URL's scheme is not the connection's.");
         return url->authority.data ? check_name(exchange, url->authority, scheme_port(url->scheme))
-                                   : STAGE_DECIDE_ON_NAME;
+                                   : STAGE_ADMIT;
     }
     if (!url->authority.data)
         return refuse(exchange, REASON_BAD_REQUEST,
@@ -91,7 +95,7 @@ static enum stage locate(struct exchange *exchange)
                       to.host.name);
     question->scheme = url->scheme;
     question->to = to;
-    return STAGE_DECIDE_ON_NAME;
+    return STAGE_ADMIT;
 }
 
 static enum stage parse(struct exchange *exchange)
@@ -113,24 +117,35 @@ static enum stage parse(struct exchange *exchange)
     authority_format(&exchange->host_field, &question->to, scheme_port(question->scheme));
     head_add(request,
              (struct field){SLICE("Host"), buffer_slice(&exchange->host_field), FIELD_HOST, false});
-    return STAGE_DECIDE_ON_NAME;
+    return STAGE_ADMIT;
 }
 
-/* Asks the policy that is in force now. A sandbox whose profile is gone is refused everything. */
-static void judge(struct exchange *exchange, const struct address *address,
-                  struct decision *decision)
+/* A connection that is not admitted does not stay. */
+static enum stage admit(struct exchange *exchange)
 {
-    struct question *question = &exchange->question;
-    question->now = clock_wall();
-    if (policy_find_profile(worker.policy, slice_of(exchange->sandbox->profile),
-                            &question->profile))
-        policy_decide(worker.policy, question, address, decision);
-    else
-        *decision = (struct decision){.verdict = VERDICT_DENY, .reason = REASON_NOT_ALLOWED};
+    struct caller *caller = exchange->caller;
+    const struct tenant *tenant = exchange->tenant;
+    struct shortfall shortfall;
+    bool stands = !tenant->gone && !tenant->tenancy.paused;
+    enum reason unseated = stands ? caller_seat(caller, &shortfall) : REASON_NONE;
+    if (stands && !unseated)
+        return STAGE_DECIDE_ON_NAME;
+
+    caller->dismissed = true;
+    if (unseated == REASON_OVERLOADED)
+        return refuse(exchange, unseated,
+                      "This sandbox holds its whole share of the proxy's connections.");
+    return stands ? refuse_for_limit(exchange, shortfall) : refuse_for_standing(exchange);
 }
 
-static void adopt(struct exchange *exchange, const struct decision *decision,
-                  const struct address *address)
+void exchange_judge(struct exchange *exchange, const struct address *address,
+                    struct decision *decision)
+{
+    tenant_decide(exchange->tenant, &exchange->question, address, decision);
+}
+
+void exchange_adopt(struct exchange *exchange, const struct decision *decision,
+                    const struct address *address)
 {
     struct policy *previous = exchange->policy;
     exchange->policy = policy_retain(worker.policy);
@@ -148,7 +163,7 @@ static bool wants_inspection(const struct exchange *exchange, const struct decis
            !decision->tunnel;
 }
 
-static bool may_dial(const struct exchange *exchange, const struct decision *decision)
+bool exchange_may_dial(const struct exchange *exchange, const struct decision *decision)
 {
     return decision->verdict == VERDICT_ALLOW && !wants_inspection(exchange, decision);
 }
@@ -163,30 +178,54 @@ static void accept_connect(struct exchange *exchange)
 /* Ends an exchange whose decision does not let it go to an origin. */
 static enum stage turn_back(struct exchange *exchange)
 {
-    if (!wants_inspection(exchange, &exchange->decision))
+    bool probe = exchange->question.scheme == SCHEME_TCP &&
+                 slice_is(host_name(&exchange->question.to.host), PROBE_HOST);
+    if (!wants_inspection(exchange, &exchange->decision) && !probe)
         return refuse_as_decided(exchange);
+    if (exchange->caller->opaque) {
+        exchange->decision.verdict = VERDICT_DENY;
+        exchange->decision.reason = REASON_NOT_ALLOWED;
+        return refuse_as_decided(exchange);
+    }
     accept_connect(exchange);
-    exchange->caller->sandbox = exchange->sandbox;
+    exchange->caller->identified = exchange->caller->inspected = true;
     exchange->caller->target = exchange->question.to;
     exchange->intercepted = true;
     return STAGE_RECORD;
 }
 
+/* Only what the policy lets through counts against the rate. */
+static bool is_within_limits(struct tenant *tenant, struct shortfall *shortfall)
+{
+    const struct limits *limits = tenant_limits(tenant);
+    for (enum measure budget = MEASURE_UPLOAD; budget <= MEASURE_DOWNLOAD; budget++)
+        if (limits->limited[budget] &&
+            account_is_spent(tenant->account, limits, budget, clock_wall(), shortfall))
+            return false;
+    return tenant_take(tenant, MEASURE_REQUESTS, 1, shortfall) == 1;
+}
+
 static enum stage decide_on_name(struct exchange *exchange)
 {
     struct decision decision;
-    judge(exchange, NULL, &decision);
-    adopt(exchange, &decision, NULL);
+    struct shortfall shortfall;
+    exchange_judge(exchange, NULL, &decision);
+    exchange_adopt(exchange, &decision, NULL);
     if (!decision_proceeds(&decision) || wants_inspection(exchange, &decision))
         return turn_back(exchange);
-    lookup_start(&exchange->lookup, &exchange->question.to.host, &exchange->task);
-    return STAGE_RESOLVE;
+    return is_within_limits(exchange->tenant, &shortfall) ? STAGE_RESOLVE
+                                                          : refuse_for_limit(exchange, shortfall);
 }
 
 static enum stage resolve(struct exchange *exchange)
 {
+    if (!turn_take(&exchange->lookup_turn, &exchange->tenant->lookups, &exchange->task))
+        return STAGE_RESOLVE;
+    if (!exchange->lookup.task)
+        lookup_start(&exchange->lookup, &exchange->question.to.host, &exchange->task);
     if (exchange->lookup.waiting)
         return STAGE_RESOLVE;
+    turn_end(&exchange->lookup_turn);
     if (!exchange->lookup.found.count)
         return refuse(exchange, REASON_DNS_FAILED, "%s is allowed, but did not resolve: %s.",
                       host_of(exchange), exchange->lookup.failure);
@@ -196,7 +235,7 @@ static enum stage resolve(struct exchange *exchange)
 static struct route route_to(const struct exchange *exchange, struct address address)
 {
     const struct question *question = &exchange->question;
-    return (struct route){exchange->sandbox, question->scheme, &question->to, address};
+    return (struct route){exchange->tenant->serial, question->scheme, &question->to, address};
 }
 
 static bool is_safe_to_repeat(const struct exchange *exchange)
@@ -209,7 +248,7 @@ static bool is_safe_to_repeat(const struct exchange *exchange)
 static enum stage prepare_injection(struct exchange *exchange, struct injection *injection)
 {
     struct error error;
-    enum reason reason = inject(&worker.secrets, &exchange->decision.grants,
+    enum reason reason = inject(&exchange->tenant->sandbox->secrets, &exchange->decision.grants,
                                 &exchange->question.to.host, exchange->request, injection, &error);
     return reason ? refuse(exchange, reason, "%s", error.message) : exchange->stage;
 }
@@ -241,14 +280,14 @@ static enum stage decide_on_addresses(struct exchange *exchange)
     for (size_t i = 0; i < found->count; i++) {
         const struct address *address = &found->items[i];
         struct decision decision;
-        judge(exchange, address, &decision);
-        if (!may_dial(exchange, &decision)) {
+        exchange_judge(exchange, address, &decision);
+        if (!exchange_may_dial(exchange, &decision)) {
             if (!vetted.count && (!i || weight_of(&decision) > weight_of(&exchange->decision)))
-                adopt(exchange, &decision, address);
+                exchange_adopt(exchange, &decision, address);
             continue;
         }
 
-        adopt(exchange, &decision, address);
+        exchange_adopt(exchange, &decision, address);
         vetted.items[vetted.count++] = *address;
         struct route route = route_to(exchange, *address);
         if (!exchange->retried)
@@ -297,9 +336,9 @@ static enum stage verify(struct exchange *exchange)
     if (upstream_is_ready(exchange->upstream, &failure)) {
         /* Any of the addresses may have won, and the policy may have changed meanwhile. */
         struct decision decision;
-        judge(exchange, &exchange->address, &decision);
-        adopt(exchange, &decision, &exchange->address);
-        return may_dial(exchange, &decision) ? STAGE_INJECT : turn_back(exchange);
+        exchange_judge(exchange, &exchange->address, &decision);
+        exchange_adopt(exchange, &decision, &exchange->address);
+        return exchange_may_dial(exchange, &decision) ? STAGE_INJECT : turn_back(exchange);
     }
     if (!failure)
         return wait_to_connect(exchange);
@@ -313,6 +352,7 @@ static enum stage inject_and_send(struct exchange *exchange)
 {
     struct relay *relay = &exchange->relay;
     relay->origin = upstream_stream(exchange->upstream);
+    relay->tenant = exchange->tenant;
     exchange->progressed = clock_steady();
     if (exchange->decision.tunnel) {
         relay->tunnel = true;
@@ -369,6 +409,8 @@ static enum stage stream(struct exchange *exchange)
         return STAGE_RECORD;
     if (result != RELAY_FAILED)
         return wait_for_progress(exchange);
+    if (relay->reason == REASON_BUDGET_SPENT)
+        return refuse_for_limit(exchange, relay->shortfall);
 
     /* The origin closed an idle connection just as we took it from the pool. */
     if (exchange->reused && relay->reason == REASON_UPSTREAM_ERROR && relay->fault.untouched &&
@@ -388,13 +430,14 @@ static void record_and_free(struct exchange *exchange)
         exchange_record_end(exchange);
 
     struct caller *caller = exchange->caller;
-    caller->exchanges--;
+    LIST_REMOVE(exchange, of_caller);
     stream_watch(exchange->relay.client, caller->task);
     task_post(caller->task);
 
     LIST_REMOVE(exchange, link);
     task_cancel(&exchange->task);
     timer_stop(&exchange->timer);
+    turn_end(&exchange->lookup_turn);
     lookup_cancel(&exchange->lookup);
     dial_free(exchange->dial);
     upstream_release(exchange->upstream);
@@ -404,7 +447,7 @@ static void record_and_free(struct exchange *exchange)
     policy_release(exchange->policy);
     head_free(exchange->request);
     buffer_free(&exchange->host_field);
-    buffer_free(&exchange->refusal.message);
+    refusal_free(&exchange->refusal);
     free(exchange);
 }
 
@@ -413,6 +456,7 @@ static void advance(struct task *task)
     static enum stage (*const stages[STAGE_RECORD])(struct exchange *) = {
         [STAGE_IDENTIFY] = identify_sandbox,
         [STAGE_PARSE] = parse,
+        [STAGE_ADMIT] = admit,
         [STAGE_DECIDE_ON_NAME] = decide_on_name,
         [STAGE_RESOLVE] = resolve,
         [STAGE_DECIDE_ON_ADDRESSES] = decide_on_addresses,
@@ -442,13 +486,12 @@ void exchange_start(struct caller *caller, struct stream *stream, struct part fi
     exchange->id = record_new_id();
     exchange->began = clock_steady();
     exchange->policy = policy_retain(worker.policy);
-    exchange->question.machine = &worker.machine;
     exchange->relay.client = stream;
     exchange->relay.host = &exchange->question.to.host;
-    exchange->relay.secrets = &worker.secrets;
     exchange->relay.grants = &exchange->decision.grants;
-    if (caller->sandbox) {
-        exchange->sandbox = caller->sandbox;
+    if (caller->identified)
+        exchange->tenant = caller->tenant;
+    if (caller->inspected) {
         exchange->question.to = caller->target;
         exchange->question.scheme = caller->scheme;
     }
@@ -461,47 +504,7 @@ void exchange_start(struct caller *caller, struct stream *stream, struct part fi
         exchange->stage = refuse_for_fault(
             exchange, first.status == REQUEST_TIMEOUT ? REASON_TIMEOUT : REASON_BAD_REQUEST, first);
 
-    caller->exchanges++;
+    LIST_INSERT_HEAD(&caller->exchanges, exchange, of_caller);
     stream_watch(stream, &exchange->task);
     task_post(&exchange->task);
-}
-
-/* A stream goes on only while it is allowed, and the secrets that it carried are still granted. */
-static bool may_go_on(const struct exchange *exchange, const struct decision *decision)
-{
-    struct slice names = buffer_slice(&exchange->injection.names), name;
-    while (names.length && slice_next(&names, ',', &name))
-        if (!grants_have(&decision->grants, name) || !secrets_find(&worker.secrets, name))
-            return false;
-    return may_dial(exchange, decision);
-}
-
-void exchanges_reconsider(void)
-{
-    struct exchange *exchange;
-    LIST_FOREACH(exchange, &exchanges, link) {
-        if (exchange->stage != STAGE_STREAM)
-            continue; /* it will be judged again before it sends anything */
-        struct decision decision;
-        judge(exchange, &exchange->address, &decision);
-        if (may_go_on(exchange, &decision))
-            continue;
-        adopt(exchange, &decision, &exchange->address);
-        exchange->stage =
-            decision.reason
-                ? refuse_as_decided(exchange)
-                : refuse(exchange, REASON_NOT_ALLOWED,
-                         "The rules or the secret for %s have been withdrawn.", host_of(exchange));
-        task_post(&exchange->task);
-    }
-}
-
-void exchanges_cut_all(void)
-{
-    struct exchange *exchange;
-    LIST_FOREACH(exchange, &exchanges, link) {
-        if (exchange->stage != STAGE_RECORD)
-            exchange->stage = refuse(exchange, REASON_SHUTTING_DOWN, "The proxy is shutting down.");
-        task_post(&exchange->task);
-    }
 }

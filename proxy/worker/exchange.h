@@ -6,21 +6,9 @@
 
 #include "common/host.h"
 #include "proxy/http/stream.h"
-#include "proxy/worker/identity.h"
+#include "proxy/worker/caller.h"
 
 #define REQUEST_TIMEOUT 408 /* the status of a fault that is only slowness */
-
-/* What is known of a client's connection. An exchange reads it, and a CONNECT adds to it. */
-struct caller {
-    struct peer peer;
-    struct task *task; /* posted when an exchange has ended */
-    size_t exchanges;  /* under way */
-
-    /* Set by a CONNECT that is to be inspected, for the requests inside it. */
-    const struct sandbox *sandbox;
-    struct authority target;
-    enum scheme scheme; /* by what the client then spoke */
-};
 
 /*
  * Starts on the stream's first part: a head, which it takes over, or the fault that came instead.
@@ -30,5 +18,11 @@ void exchange_start(struct caller *caller, struct stream *stream, struct part fi
 
 /* Cuts the tunnels and streams that are no longer allowed, or whose secret is gone. */
 void exchanges_reconsider(void);
+
+/* Cuts those of one sandbox that carry a secret of its own which its next record lacks. */
+void exchanges_withdraw_secrets(struct tenant *tenant, const struct secrets *remaining);
+
+/* Cuts all of a sandbox's, since it is paused or gone, and has its connections close. */
+void exchanges_dismiss(struct tenant *tenant);
 
 void exchanges_cut_all(void);

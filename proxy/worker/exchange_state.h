@@ -1,4 +1,7 @@
-/* The inside of an exchange, for exchange.c, which runs it, and outcome.c, which ends it. */
+/*
+ * The inside of an exchange, for exchange.c, which runs it, revoke.c, which cuts it short, and
+ * outcome.c, which ends it.
+ */
 #pragma once
 
 #include "policy/decide.h"
@@ -11,6 +14,7 @@
 enum stage {
     STAGE_IDENTIFY,
     STAGE_PARSE,
+    STAGE_ADMIT,
     STAGE_DECIDE_ON_NAME,
     STAGE_RESOLVE,
     STAGE_DECIDE_ON_ADDRESSES,
@@ -25,12 +29,12 @@ struct exchange {
     enum stage stage; /* the next to run; what the earlier ones set is valid */
     struct task task;
     struct timer timer;
-    LIST_ENTRY(exchange) link;
+    LIST_ENTRY(exchange) link, of_caller;
 
     struct caller *caller;
     struct head *request;     /* NULL if it was malformed */
     struct buffer host_field; /* for a request that came without one */
-    const struct sandbox *sandbox;
+    struct tenant *tenant;    /* its caller's, once it is identified */
     uint64_t id;
     int64_t began, progressed;
 
@@ -39,6 +43,7 @@ struct exchange {
     struct decision decision;
     bool decided;
 
+    struct turn lookup_turn;
     struct lookup lookup;
     struct dial *dial;
     struct address address;
@@ -54,10 +59,22 @@ struct exchange {
     struct refusal refusal; /* its reason is set once the exchange has gone wrong */
 };
 
+/* Asks the policy that is in force now, and makes a decision the exchange's own. */
+void exchange_judge(struct exchange *exchange, const struct address *address,
+                    struct decision *decision);
+void exchange_adopt(struct exchange *exchange, const struct decision *decision,
+                    const struct address *address);
+bool exchange_may_dial(const struct exchange *exchange, const struct decision *decision);
+
+/* All that are under way in this worker. */
+extern LIST_HEAD(exchange_list, exchange) exchanges;
+
 /* Each notes why the exchange goes no further, and returns STAGE_RECORD. */
 enum stage refuse(struct exchange *exchange, enum reason reason, const char *format, ...)
     PRINTF_LIKE(3, 4);
 enum stage refuse_as_decided(struct exchange *exchange);
+enum stage refuse_for_standing(struct exchange *exchange); /* of a sandbox paused or gone */
+enum stage refuse_for_limit(struct exchange *exchange, struct shortfall shortfall);
 enum stage refuse_for_fault(struct exchange *exchange, enum reason reason, struct part fault);
 
 /* Tells the client of a refusal, unless a reply has begun or there is nobody to tell. */

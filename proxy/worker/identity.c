@@ -5,30 +5,23 @@
 
 #include <openssl/crypto.h>
 
-static struct table sandboxes;
-
-void sandbox_add(struct slice name, struct slice profile, struct slice password)
-{
-    struct sandbox *sandbox = allocate(sizeof *sandbox);
-    sandbox->name = slice_to_string(name);
-    sandbox->profile = slice_to_string(profile);
-    sandbox->password = slice_to_string(password);
-    table_insert(&sandboxes, &sandbox->entry, slice_of(sandbox->name));
-}
-
-static const struct sandbox *sandbox_named(struct slice name)
-{
-    struct table_entry *entry = table_find(&sandboxes, name);
-    return entry ? CONTAINER_OF(entry, struct sandbox, entry) : NULL;
-}
-
-void peer_describe(struct peer *peer, const struct sockaddr *name)
+void peer_describe(struct peer *peer, const struct sockaddr *name, struct tenant *owner)
 {
     struct endpoint endpoint;
     if (endpoint_from_socket(name, &endpoint))
         *peer = (struct peer){.address = endpoint.address, .label = endpoint_text(endpoint)};
     else
         *peer = (struct peer){.unix_socket = true, .label = {"unix"}};
+
+    struct tenant *resident = peer->unix_socket ? NULL : tenant_at(peer->address);
+    peer->by_source = resident != NULL;
+    peer->disputed = owner && resident && owner != resident;
+    peer->claimant = peer->disputed ? NULL : tenant_retain(owner ? owner : resident);
+}
+
+void peer_forget(struct peer *peer)
+{
+    tenant_release(TAKE(peer->claimant));
 }
 
 static bool may_be_anonymous(const struct peer *peer)
@@ -40,18 +33,35 @@ static bool may_be_anonymous(const struct peer *peer)
     return settings->anonymous_local && (peer->unix_socket || address_is_loopback(peer->address));
 }
 
-const struct sandbox *identify(const struct peer *peer, struct slice credentials)
+static struct tenant *check_password(const struct credentials *credentials)
 {
-    if (!credentials.data)
-        return may_be_anonymous(peer) ? sandbox_named(SLICE(DEFAULT_SANDBOX)) : NULL;
+    struct tenant *tenant = tenant_named(credentials->name);
+    bool right = tenant && credentials->password.length == SANDBOX_PASSWORD_LENGTH &&
+                 CRYPTO_memcmp(tenant->sandbox->password, credentials->password.data,
+                               SANDBOX_PASSWORD_LENGTH) == 0;
+    return right ? tenant : NULL;
+}
 
-    SECRET_BUFFER(pair);
-    struct slice name, password;
-    if (!http_decode_basic(credentials, &pair) ||
-        !slice_cut(buffer_slice(&pair), ':', &name, &password))
+struct tenant *identify(const struct peer *peer, const struct credentials *credentials)
+{
+    struct tenant *tenant = credentials ? check_password(credentials) : peer->claimant;
+    if (peer->disputed || (peer->claimant && tenant != peer->claimant))
         return NULL;
-    const struct sandbox *sandbox = sandbox_named(name);
-    bool right = sandbox && strlen(sandbox->password) == password.length &&
-                 CRYPTO_memcmp(sandbox->password, password.data, password.length) == 0;
-    return right ? sandbox : NULL;
+    if (!tenant && !credentials && may_be_anonymous(peer))
+        tenant = tenant_named(SLICE(DEFAULT_SANDBOX));
+    if (!tenant || tenant->gone ||
+        (tenant->sandbox->needs_both && !(credentials && peer->by_source)))
+        return NULL;
+    return tenant;
+}
+
+struct tenant *identify_by_header(const struct peer *peer, struct slice header)
+{
+    if (!header.data)
+        return identify(peer, NULL);
+    SECRET_BUFFER(pair);
+    struct credentials credentials;
+    bool readable = http_decode_basic(header, &pair) &&
+                    slice_cut(buffer_slice(&pair), ':', &credentials.name, &credentials.password);
+    return readable ? identify(peer, &credentials) : NULL;
 }

@@ -1,28 +1,35 @@
-/* Which sandbox a client is. */
+/*
+ * Which sandbox a client is. It has up to three signs: the listener that it came to, its source
+ * address, and a password. One is enough, and all that it has must agree.
+ */
 #pragma once
 
-#include "common/address.h"
-#include "common/table.h"
-
-/* Lives as long as the process. */
-struct sandbox {
-    struct table_entry entry;
-    char *name, *profile, *password;
-};
+#include "proxy/worker/tenant.h"
 
 /* Where a connection came from. */
 struct peer {
     bool unix_socket;
-    struct address address;    /* unless it is a Unix socket */
+    struct address address; /* unless it is a Unix socket */
+
+    struct tenant *claimant;   /* whom the listener or the address names, if anyone */
+    bool by_source;            /* the address does */
+    bool disputed;             /* the two name different sandboxes */
     struct address_text label; /* for the record */
 };
 
-void sandbox_add(struct slice name, struct slice profile, struct slice password);
+struct credentials {
+    struct slice name, password;
+};
 
-void peer_describe(struct peer *peer, const struct sockaddr *name);
+/* `owner` is the sandbox whose own listener it came to, or NULL. */
+void peer_describe(struct peer *peer, const struct sockaddr *name, struct tenant *owner);
+void peer_forget(struct peer *peer);
 
 /*
- * `credentials` is the value of Proxy-Authorization, with NULL data if there was none. Returns NULL
- * for a stranger, and for a wrong password even where none is needed.
+ * `credentials` may be NULL. Returns NULL for a stranger, and for a wrong password even where none
+ * is needed.
  */
-const struct sandbox *identify(const struct peer *peer, struct slice credentials);
+struct tenant *identify(const struct peer *peer, const struct credentials *credentials);
+
+/* The same from the value of Proxy-Authorization, which has NULL data if there was none. */
+struct tenant *identify_by_header(const struct peer *peer, struct slice header);

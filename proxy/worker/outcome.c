@@ -1,4 +1,5 @@
 /* How an exchange's end is put into words: to its client, and in the audit log. */
+#include "common/wire.h"
 #include "policy/explain.h"
 #include "proxy/worker/exchange_state.h"
 #include "proxy/worker/record.h"
@@ -7,9 +8,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#define SSH_PORT 22
+#define SHOWN_MAX 200
+
 static struct buffer *begin_refusal(struct exchange *exchange, enum reason reason)
 {
-    buffer_free(&exchange->refusal.message);
+    refusal_free(&exchange->refusal);
     exchange->refusal = (struct refusal){.reason = reason, .status = reason_info(reason)->status};
     return &exchange->refusal.message;
 }
@@ -25,26 +29,74 @@ enum stage refuse(struct exchange *exchange, enum reason reason, const char *for
     return STAGE_RECORD;
 }
 
-enum stage refuse_as_decided(struct exchange *exchange)
+/* Appends the command that would lift the refusal, if there is one that is safe to offer. */
+static bool find_remedy(const struct exchange *exchange, struct whereabouts where,
+                        struct buffer *out)
 {
     const struct question *question = &exchange->question;
+    if (exchange->caller->opaque ||
+        (question->scheme == SCHEME_TCP && question->to.port == SSH_PORT))
+        return decision_remedy_by_tunnel(question, &exchange->decision, where, out);
+    return decision_remedy(question, &exchange->decision, exchange->refusal.preset, where, out);
+}
+
+enum stage refuse_as_decided(struct exchange *exchange)
+{
+    const struct sandbox *sandbox = exchange->tenant->sandbox;
+    if (!tenant_has_profile(exchange->tenant))
+        return refuse(
+            exchange, REASON_NOT_ALLOWED,
+            "Everything is refused: the sandbox %s has the profile %s, which is not in the "
+            "egress policy.",
+            sandbox->name, sandbox->profile);
+
+    const struct question *question = &exchange->question;
     const struct address *address = exchange->has_address ? &exchange->address : NULL;
+    struct refusal *refusal = &exchange->refusal;
     struct buffer *message = begin_refusal(exchange, exchange->decision.reason);
     decision_explain(exchange->policy, question, address, &exchange->decision, message);
-
-    exchange->refusal.preset =
-        decision_suggest_preset(exchange->policy, question, &exchange->decision);
-    const char *preset = exchange->refusal.preset;
-    struct slice source = buffer_slice(&worker.policy_option);
-    SCOPED_BUFFER(remedy);
-    if (preset)
+    refusal->preset = decision_suggest_preset(exchange->policy, question, &exchange->decision);
+    if (refusal->preset)
         buffer_printf(message, " The preset %s allows this and more, and grants stored keys.",
-                      preset);
-    if (decision_remedy(question, &exchange->decision, preset, source, &remedy))
+                      refusal->preset);
+
+    struct whereabouts where = {buffer_slice(&worker.policy_option), slice_of(sandbox->profile)};
+    if (find_remedy(exchange, where, &refusal->advice))
         buffer_printf(message, " If it is needed, ask the operator for `%s`.",
-                      buffer_string(&remedy));
+                      buffer_string(&refusal->advice));
+    else
+        question_command(question, address, where, &refusal->advice);
     buffer_add_string(message, " To look into it, the operator can run: ");
-    question_command(question, address, source, message);
+    question_command(question, address, where, message);
+    return STAGE_RECORD;
+}
+
+enum stage refuse_for_standing(struct exchange *exchange)
+{
+    const char *name = exchange->tenant->sandbox->name;
+    if (exchange->tenant->gone)
+        return refuse(exchange, REASON_UNIDENTIFIED,
+                      "The sandbox %s has been removed, or has expired.", name);
+    return refuse(exchange, REASON_SANDBOX_PAUSED,
+                  "The sandbox %s is paused. Its operator can run `eclusa sandbox resume %s`.",
+                  name, name);
+}
+
+enum stage refuse_for_limit(struct exchange *exchange, struct shortfall shortfall)
+{
+    const struct sandbox *sandbox = exchange->tenant->sandbox;
+    enum measure measure = shortfall.limit.measure;
+    bool budget = measure == MEASURE_UPLOAD || measure == MEASURE_DOWNLOAD;
+    struct buffer *message =
+        begin_refusal(exchange, budget ? REASON_BUDGET_SPENT : REASON_RATE_LIMITED);
+    buffer_printf(message, "The %s %s has reached the limit `",
+                  *sandbox->group ? "group" : "sandbox",
+                  *sandbox->group ? sandbox->group : sandbox->name);
+    limit_format(message, shortfall.limit);
+    buffer_add_string(message,
+                      "`, which its operator can raise under `limits` in the egress policy.");
+    if (shortfall.until != NEVER)
+        exchange->refusal.retry_seconds = LARGER(shortfall.until - clock_wall(), 0) / SECOND + 1;
     return STAGE_RECORD;
 }
 
@@ -97,7 +149,7 @@ static struct record describe(const struct exchange *exchange, const char *kind)
         .kind = kind,
         .id = exchange->id,
         .began = exchange->began,
-        .sandbox = exchange->sandbox,
+        .sandbox = exchange->tenant ? exchange->tenant->sandbox : NULL,
         .peer = &exchange->caller->peer,
         .decision = decision_word(exchange),
         .reason = exchange->refusal.reason,
@@ -129,6 +181,23 @@ void exchange_record_opening(struct exchange *exchange)
     exchange->opening_recorded = true;
 }
 
+static void report_refusal(const struct record *record, const struct refusal *refusal)
+{
+    SCOPED_BUFFER(subject);
+    SCOPED_BUFFER(body);
+    if (record->path.length)
+        buffer_printf(&subject, "%.*s %s://", SLICE_ARGS(record->method), record->scheme);
+    if (record->to)
+        authority_format(&subject, record->to, record->path.length ? scheme_port(SCHEME_HTTPS) : 0);
+    buffer_add(&subject, record->path);
+
+    wire_put_number(&body, refusal->reason, 1);
+    wire_put(&body, slice_first(buffer_slice(&subject), SHOWN_MAX));
+    wire_put(&body,
+             buffer_slice(buffer_length(&refusal->advice) ? &refusal->advice : &refusal->message));
+    channel_send(&worker.keeper, REPORT_REFUSAL, buffer_slice(&body));
+}
+
 void exchange_record_end(const struct exchange *exchange)
 {
     bool tunnel = exchange->question.scheme == SCHEME_TCP &&
@@ -137,6 +206,10 @@ void exchange_record_end(const struct exchange *exchange)
     record.ended = true;
     record_write(&record);
     worker.counters->requests++;
-    if (reason_info(record.reason)->denial)
-        worker.counters->refusals++;
+    if (!reason_info(record.reason)->denial)
+        return;
+    worker.counters->refusals++;
+    if (worker.settings.for_run && records_are_kept() &&
+        strcmp(exchange->question.to.host.name, PROBE_HOST) != 0)
+        report_refusal(&record, &exchange->refusal);
 }

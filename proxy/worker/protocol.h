@@ -11,7 +11,11 @@
 
 #define WORKER_COMMAND "internal-worker"
 #define WORKER_CHANNEL_FD 3
-#define DEFAULT_SANDBOX "default"
+
+/* A CONNECT to this is always inspected, so that `eclusa doctor` can see a leaf under any policy.
+ */
+#define PROBE_HOST "doctor.eclusa.invalid"
+
 #define WORKERS_MAX 256
 #define ANONYMOUS_RANGES_MAX 64
 
@@ -19,26 +23,44 @@
 #define AUDIT_BACKLOG_MAX (4 * MIB)
 
 enum to_worker {
-    TELL_SETTINGS,    /* struct worker_settings, its number, --policy; brings the counters */
-    TELL_LEAF_KEY,    /* DER */
-    TELL_ROOTS,       /* host pattern, PEM */
-    TELL_MACHINE,     /* own addresses, listeners, resolvers, then each fixed host and address */
-    TELL_SANDBOX,     /* name, profile, password */
-    TELL_SECRET,      /* its record */
-    TELL_SECRET_GONE, /* its name */
-    TELL_POLICY,      /* brings the image */
-    TELL_LISTENER,    /* brings the socket */
-    TELL_LEAF,        /* host, DER or nothing */
-    TELL_AUDIT_STATE, /* one byte: whether records can be written */
-    TELL_SYNC,        /* a number, to be sent back once all before it is in force */
-    TELL_DRAIN,       /* stop accepting, and exit when the requests under way have ended */
-    TELL_STOP,        /* cut them, and exit */
+    TELL_SETTINGS,     /* struct worker_settings, its number, --policy; brings the shared memory */
+    TELL_LEAF_KEY,     /* DER */
+    TELL_ROOTS,        /* host pattern, PEM */
+    TELL_MACHINE,      /* own addresses, listeners, resolvers, then each fixed host and address */
+    TELL_SANDBOX,      /* struct tenancy, its record; adds it, or changes the one of that name */
+    TELL_SANDBOX_GONE, /* its name */
+    TELL_SECRET,       /* its record */
+    TELL_SECRET_GONE,  /* its name */
+    TELL_POLICY,       /* brings the image */
+    TELL_LISTENER,     /* enum way, then the name of its sandbox or nothing; brings the socket */
+    TELL_LEAF,         /* host, DER or nothing */
+    TELL_AUDIT_STATE,  /* one byte: whether records can be written */
+    TELL_SYNC,         /* a number, to be sent back once all before it is in force */
+    TELL_DRAIN,        /* stop accepting, and exit when the requests under way have ended */
+    TELL_STOP,         /* cut them, and exit */
 };
 
 enum to_keeper {
     ASK_LEAF,       /* host */
     REPORT_RECORDS, /* lines of JSON, as yet without their `seq` */
+    REPORT_REFUSAL, /* the reason, what was refused, and the command that would allow it */
     REPORT_SYNCED,  /* the number from TELL_SYNC */
+};
+
+/* What a listener's clients speak. */
+enum way {
+    WAY_PROXY,       /* HTTP or SOCKS5, to a proxy */
+    WAY_TRANSPARENT, /* anything, to an origin whose connections were diverted to us */
+    WAY_HOST_PORT,   /* anything, to localhost on the listener's own port */
+    WAY_DNS_STREAM,
+    WAY_DNS_DATAGRAMS,
+};
+
+/* What the keeper adds to a sandbox's record. */
+struct tenancy {
+    uint32_t slot;         /* of its stand-in addresses */
+    uint32_t account_slot; /* the same, unless it has a group */
+    bool paused;
 };
 
 struct timeouts {
@@ -54,6 +76,14 @@ struct timeouts {
 struct worker_settings {
     struct timeouts timeouts;
     bool omit_paths; /* from audit records */
+
+    /* The shape of the shared memory. */
+    size_t count; /* of workers */
+    size_t slots;
+    bool answers_dns; /* so there are stand-in addresses */
+
+    /* It serves one command, so it starts quickly and reports the refusals for a summary. */
+    bool for_run;
 
     /* Who is the default sandbox without giving a password. */
     bool anonymous_local; /* loopback and Unix sockets */

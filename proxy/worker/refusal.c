@@ -33,7 +33,19 @@ void refusal_send(struct stream *client, const struct refusal *refusal)
     add_field(head, "Content-Type", SLICE("text/plain; charset=utf-8"));
     if (refusal->reason == REASON_UNIDENTIFIED)
         add_field(head, "Proxy-Authenticate", SLICE("Basic realm=\"eclusa\""));
-    if (refusal->reason == REASON_UPSTREAM_TLS) /* the model SDKs would try a 502 three times */
+    /* The model SDKs would try these three times. */
+    if (refusal->reason == REASON_UPSTREAM_TLS || refusal->reason == REASON_BUDGET_SPENT)
         add_field(head, "X-Should-Retry", SLICE("false"));
+    SCOPED_BUFFER(seconds);
+    if (refusal->retry_seconds) {
+        buffer_add_number(&seconds, (uint64_t)refusal->retry_seconds);
+        add_field(head, "Retry-After", buffer_slice(&seconds));
+    }
     stream_reply(client, head, buffer_slice(&body));
+}
+
+void refusal_free(struct refusal *refusal)
+{
+    buffer_free(&refusal->message);
+    buffer_free(&refusal->advice);
 }

@@ -12,6 +12,9 @@ struct refusal {
     unsigned status;
     struct buffer message; /* for the agent: what was refused, and what its operator can run */
     const char *preset;    /* that would lift the refusal, or NULL */
+    struct buffer advice;  /* for the operator: a command that would lift it, or else show why */
+    int64_t retry_seconds; /* after which time will lift it, or 0 */
 };
 
 void refusal_send(struct stream *client, const struct refusal *refusal);
+void refusal_free(struct refusal *refusal);

@@ -15,10 +15,23 @@ static enum relay_result blame_client(struct relay *relay, struct part part)
                    part);
 }
 
-static void send_up(struct relay *relay, struct slice data)
+/* Sends as much as the budget allows. */
+static void send_data(struct relay *relay, enum measure direction, struct slice data)
 {
-    relay->bytes_up += data.length;
-    stream_send(relay->origin, &(struct part){.kind = PART_DATA, .data = data});
+    bool up = direction == MEASURE_UPLOAD;
+    struct slice paid =
+        slice_first(data, tenant_take(relay->tenant, direction, data.length, &relay->shortfall));
+    if (paid.length < data.length)
+        relay->reason = REASON_BUDGET_SPENT;
+    *(up ? &relay->bytes_up : &relay->bytes_down) += paid.length;
+    if (paid.length)
+        stream_send(up ? relay->origin : relay->client,
+                    &(struct part){.kind = PART_DATA, .data = paid});
+}
+
+static bool has_overrun(const struct relay *relay)
+{
+    return relay->reason == REASON_BUDGET_SPENT;
 }
 
 /* One address can serve many names, so a tunnel's TLS must ask for the name that was allowed. */
@@ -43,7 +56,7 @@ static bool screen_hello(struct relay *relay, struct slice data)
         break;
     }
     relay->hello_passed = true;
-    send_up(relay, buffer_slice(&relay->hello));
+    send_data(relay, MEASURE_UPLOAD, buffer_slice(&relay->hello));
     buffer_free(&relay->hello);
     return true;
 }
@@ -52,13 +65,15 @@ static bool end_upload(struct relay *relay, struct part end)
 {
     CLEANUP(head_free_at) struct head *trailers = end.head;
     if (trailers)
-        inject_clean_trailers(relay->secrets, relay->grants, relay->host, trailers);
+        inject_clean_trailers(&relay->tenant->sandbox->secrets, relay->grants, relay->host,
+                              trailers);
     /* One byte may be another protocol's whole say. More is a hello that was never finished. */
     if (buffer_length(&relay->hello) > 1)
         return false;
     if (buffer_length(&relay->hello))
-        send_up(relay, buffer_slice(&relay->hello));
-    stream_send(relay->origin, &end);
+        send_data(relay, MEASURE_UPLOAD, buffer_slice(&relay->hello));
+    if (!has_overrun(relay))
+        stream_send(relay->origin, &end);
     relay->up = LEG_DONE;
     return true;
 }
@@ -84,7 +99,9 @@ static enum relay_result move_up(struct relay *relay)
         else if (relay->tunnel && !relay->hello_passed)
             passed = screen_hello(relay, part.data);
         else
-            send_up(relay, part.data);
+            send_data(relay, MEASURE_UPLOAD, part.data);
+        if (has_overrun(relay))
+            return RELAY_FAILED;
         if (!passed)
             return give_up(relay, REASON_HOST_MISMATCH, (struct part){.fault = "the hello's name"});
         result = RELAY_MOVED;
@@ -120,12 +137,16 @@ static enum relay_result move_down(struct relay *relay)
         if (part.kind != PART_HEAD && part.kind != PART_DATA && part.kind != PART_END)
             return give_up(relay, REASON_UPSTREAM_ERROR, part);
 
-        stream_send(relay->client, &part);
+        if (part.kind == PART_DATA)
+            send_data(relay, MEASURE_DOWNLOAD, part.data);
+        else
+            stream_send(relay->client, &part);
+        if (has_overrun(relay))
+            return RELAY_FAILED;
         if (part.kind == PART_HEAD)
             note_reply(relay, head);
         if (part.kind == PART_END)
             relay->down = LEG_DONE;
-        relay->bytes_down += part.data.length;
         result = RELAY_MOVED;
     }
     return result;

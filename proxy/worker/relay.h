@@ -7,6 +7,7 @@
 
 #include "common/reason.h"
 #include "proxy/http/stream.h"
+#include "proxy/worker/tenant.h"
 #include "secrets/inject.h"
 
 enum leg {
@@ -18,8 +19,8 @@ enum leg {
 struct relay {
     struct stream *client, *origin;
     const struct host *host;
-    const struct secrets *secrets; /* these two are for cleaning the request's trailers */
-    const struct grants *grants;
+    struct tenant *tenant;       /* whose budgets pay for the bytes */
+    const struct grants *grants; /* for cleaning the request's trailers */
     bool tunnel; /* bytes pass both ways unread: after a CONNECT, or a WebSocket's handshake */
 
     enum leg up, down;
@@ -33,6 +34,7 @@ struct relay {
     /* After RELAY_FAILED. */
     enum reason reason;
     struct part fault;
+    struct shortfall shortfall; /* for REASON_BUDGET_SPENT */
 };
 
 enum relay_result {

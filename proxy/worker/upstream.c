@@ -5,7 +5,7 @@
 
 /* A route as bytes that can be compared: the name is cut at its length. */
 struct __attribute__((packed)) route_key {
-    const struct sandbox *sandbox;
+    uint64_t tenant;
     struct address address;
     uint16_t port;
     uint8_t scheme;
@@ -28,7 +28,7 @@ static struct timer sweep_timer;
 
 static struct slice make_key(const struct route *route, struct route_key *key)
 {
-    key->sandbox = route->sandbox;
+    key->tenant = route->tenant;
     key->address = route->address;
     key->port = route->to->port;
     key->scheme = (uint8_t)route->scheme;
@@ -166,4 +166,14 @@ void upstreams_close_idle(void)
 {
     while (pool.count)
         close_idle(upstream_at(table_oldest(&pool)));
+}
+
+void upstreams_close_idle_of(uint64_t tenant)
+{
+    for (struct upstream *upstream = upstream_at(table_oldest(&pool)), *next; upstream;
+         upstream = next) {
+        next = upstream_at(table_newer(&upstream->entry));
+        if (upstream->key.tenant == tenant)
+            close_idle(upstream);
+    }
 }

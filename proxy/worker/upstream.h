@@ -7,13 +7,12 @@
 
 #include "common/host.h"
 #include "proxy/http/http1.h"
-#include "proxy/worker/identity.h"
 
 #define POOL_SIZE_MAX 1024
 #define POOL_IDLE_TIME MINUTE
 
 struct route {
-    const struct sandbox *sandbox;
+    uint64_t tenant; /* its serial number */
     enum scheme scheme;
     const struct authority *to;
     struct address address;
@@ -41,3 +40,4 @@ struct stream *upstream_stream(struct upstream *upstream);
 void upstream_release(struct upstream *upstream);
 
 void upstreams_close_idle(void);
+void upstreams_close_idle_of(uint64_t tenant);

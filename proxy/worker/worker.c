@@ -7,11 +7,11 @@
 #include "proxy/worker/client.h"
 #include "proxy/worker/leaves.h"
 #include "proxy/worker/record.h"
+#include "proxy/worker/stand_in.h"
 #include "proxy/worker/upstream.h"
 
 #include <malloc.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #define DRAIN_POLL 10
@@ -73,19 +73,78 @@ static void drain(int64_t time)
     timer_set_in(&drain_timer, 0);
 }
 
+static bool take_slots(struct slots *slots, size_t size, size_t count, struct error *error)
+{
+    return slots_map(slots, channel_take_descriptor(&worker.keeper), size, count, error);
+}
+
 static bool take_settings(struct cursor *body, struct error *error)
 {
+    const struct worker_settings *settings = &worker.settings;
     cursor_copy(body, &worker.settings, sizeof worker.settings);
-    size_t number = (size_t)cursor_number(body, 4) % WORKERS_MAX;
-    CLEANUP(descriptor_close) int fd = channel_take_descriptor(&worker.keeper);
-    struct counters *all =
-        mmap(NULL, WORKERS_MAX * sizeof *all, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (all == MAP_FAILED)
-        return fail_errno(error, "cannot map the counters");
-    worker.counters = &all[number];
+    worker.number = (size_t)cursor_number(body, 4);
     buffer_add(&worker.policy_option, cursor_take(body));
-    connections_set_patience(worker.settings.timeouts.idle);
-    return resolver_open(worker.settings.timeouts.dns, error);
+
+    struct slots counters;
+    if (!take_slots(&counters, sizeof(struct counters), settings->count, error) ||
+        !take_slots(&worker.accounts, account_size(settings->count), settings->slots, error) ||
+        (settings->answers_dns &&
+         !take_slots(&worker.stand_ins, sizeof(struct stand_ins), settings->slots, error)))
+        return false;
+    worker.counters = slots_at(&counters, worker.number);
+    connections_set_patience(settings->timeouts.idle);
+    return resolver_open(settings->timeouts.dns, error);
+}
+
+static void close_connections(struct tenant *tenant)
+{
+    exchanges_dismiss(tenant);
+    upstreams_close_idle_of(tenant->serial);
+}
+
+static bool take_sandbox(struct cursor *body, struct error *error)
+{
+    struct tenancy tenancy;
+    cursor_copy(body, &tenancy, sizeof tenancy);
+    struct sandbox *sandbox = sandbox_import(body->rest);
+    if (!sandbox)
+        return fail(error, "cannot read a sandbox");
+
+    struct tenant *tenant = tenant_named(slice_of(sandbox->name));
+    if (!tenant) {
+        tenant_add(sandbox, tenancy);
+        return true;
+    }
+    exchanges_withdraw_secrets(tenant, &sandbox->secrets);
+    tenant_change(tenant, sandbox, tenancy);
+    if (tenancy.paused)
+        close_connections(tenant);
+    return true;
+}
+
+static void drop_sandbox(struct slice name)
+{
+    struct tenant *tenant = tenant_retain(tenant_named(name));
+    if (!tenant)
+        return;
+    tenant_remove(tenant);
+    acceptors_close_own(tenant);
+    close_connections(tenant);
+    tenant_release(tenant);
+}
+
+static bool take_listener(struct cursor *body, struct error *error)
+{
+    CLEANUP(descriptor_close) int fd = channel_take_descriptor(&worker.keeper);
+    enum way way = (enum way)cursor_number(body, 1);
+    struct tenant *owner = tenant_named(body->rest);
+    if (body->rest.length && !owner)
+        return fail(error, "a listener has no sandbox");
+    if (!worker.settings.for_run)
+        tls_prepare();
+    if (!worker.draining)
+        acceptor_add(descriptor_take(&fd), way, owner);
+    return true;
 }
 
 static bool take_machine(struct cursor *body, struct error *error)
@@ -113,6 +172,7 @@ static bool take_policy(struct error *error)
         return false;
     policy_release(worker.policy);
     worker.policy = policy;
+    worker.policies++;
     next_expiry = 0;
     on_expiry(NULL);
     return true;
@@ -121,7 +181,7 @@ static bool take_policy(struct error *error)
 static bool obey(const struct message *message, struct error *error)
 {
     struct cursor body = {message->body, false};
-    struct slice name, profile;
+    struct slice name;
     switch ((enum to_worker)message->type) {
     case TELL_SETTINGS:
         return take_settings(&body, error);
@@ -133,9 +193,9 @@ static bool obey(const struct message *message, struct error *error)
     case TELL_MACHINE:
         return take_machine(&body, error);
     case TELL_SANDBOX:
-        name = cursor_take(&body);
-        profile = cursor_take(&body);
-        sandbox_add(name, profile, cursor_take(&body));
+        return take_sandbox(&body, error);
+    case TELL_SANDBOX_GONE:
+        drop_sandbox(message->body);
         return true;
     case TELL_SECRET:
         return secrets_import(&worker.secrets, message->body) ||
@@ -147,9 +207,7 @@ static bool obey(const struct message *message, struct error *error)
     case TELL_POLICY:
         return take_policy(error);
     case TELL_LISTENER:
-        tls_prepare();
-        acceptor_add(channel_take_descriptor(&worker.keeper));
-        return true;
+        return take_listener(&body, error);
     case TELL_LEAF:
         name = cursor_take(&body);
         leaves_deliver(name, cursor_take(&body));

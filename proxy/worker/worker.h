@@ -4,6 +4,7 @@
 #include "policy/address_class.h"
 #include "policy/policy.h"
 #include "proxy/net/channel.h"
+#include "proxy/net/slots.h"
 #include "proxy/worker/protocol.h"
 #include "secrets/secret.h"
 
@@ -11,9 +12,12 @@
 extern struct worker {
     struct channel keeper;
     struct worker_settings settings;
+    size_t number; /* among the workers */
     struct counters *counters;
+    struct slots accounts, stand_ins;
     struct machine machine;
     struct policy *policy;
+    uint64_t policies;           /* how many it has had */
     struct buffer policy_option; /* what the operator gave as --policy, if anything */
     struct secrets secrets;
     bool draining;

@@ -1,0 +1,106 @@
+/* Describes this instance, in a time that does not depend on how many sandboxes it serves. */
+#include "proxy/keeper/instance.h"
+#include "proxy/keeper/state.h"
+
+#include <unistd.h>
+
+static json_t *describe_policy(void)
+{
+    CLEANUP(string_free) char *source = rules_source();
+    return json_pack("{sosssI}", "source", json_printable(source), "digest",
+                     policy_digest(keeper.policy), "rules",
+                     (json_int_t)policy_rule_count(keeper.policy));
+}
+
+static void describe_problems(json_t *problems, const struct crew_totals *totals)
+{
+    if (auditor_failure())
+        json_array_append_new(problems, json_printable(auditor_failure()));
+    if (rules_store_failure())
+        json_array_append_new(problems, json_printable(rules_store_failure()));
+    if (ledger_failure())
+        json_array_append_new(problems, json_printable(ledger_failure()));
+    if (totals->short_of_descriptors)
+        json_array_append_new(problems, json_string("short of descriptors: new connections wait"));
+    if (totals->workers < keeper.settings->worker.count && !keeper.stopping)
+        json_array_append_new(problems, json_string("a worker is being replaced"));
+}
+
+/* What the operator should know, though the instance is doing as it was told. */
+static json_t *describe_warnings(void)
+{
+    json_t *warnings = json_array();
+    CLEANUP(string_free)
+    char *text =
+        reload_failure() ? string_format("the last reload failed: %s", reload_failure()) : NULL;
+    if (text)
+        json_array_append_new(warnings, json_printable(text));
+    if (residents_halt())
+        json_array_append_new(warnings, json_string("`sandbox pause --all` is in force"));
+    return warnings;
+}
+
+static json_t *describe_listeners(enum way way)
+{
+    json_t *labels = json_array();
+    for (size_t i = 0; i < keeper.listener_count; i++)
+        if (keeper.listeners[i].way == way)
+            json_array_append_new(labels, json_printable(keeper.listeners[i].label));
+    return labels;
+}
+
+/* NULL for a server. */
+static json_t *describe_run(void)
+{
+    const struct run_settings *run = keeper.settings->run;
+    if (!run)
+        return NULL;
+    const struct sandbox *sandbox = resident_sandbox(run->name);
+    json_t *described = sandbox ? json_sandbox(sandbox, residents_halt())
+                                : json_pack("{ss ss}", "name", run->name, "state", "expired");
+    json_object_update_new(described,
+                           json_pack("{so so sI}", "command", json_printable(run->command),
+                                     "directory", json_printable(run->directory), "terminal",
+                                     (json_int_t)run->terminal));
+    return described;
+}
+
+json_t *status_describe(void)
+{
+    struct crew_totals totals;
+    crew_count(&totals);
+    json_t *warnings = describe_warnings(), *workers = json_array(), *problems = json_array();
+    json_t *granted = json_array();
+    for (size_t i = 0; i < totals.workers; i++)
+        json_array_append_new(workers, json_integer(totals.pids[i]));
+    SECRETS_FOREACH(secret, rules_granted_secrets())
+        json_array_append_new(granted, json_slice(secret->name));
+    describe_problems(problems, &totals);
+    residents_describe_troubles(problems, warnings);
+
+    SCOPED_BUFFER(started);
+    clock_format(&started, keeper.started);
+    const char *state = keeper.stopping ? "draining" : keeper.ready ? "serving" : "starting";
+    // clang-format off
+    return json_pack("{si ss ss ss so so so so* sI so so so so sI sI sI sI so so}",
+                     "pid", getpid(),
+                     "version", PACKAGE_VERSION,
+                     "state", state,
+                     "started", buffer_string(&started),
+                     "listeners", describe_listeners(WAY_PROXY),
+                     "transparent", describe_listeners(WAY_TRANSPARENT),
+                     "dns", describe_listeners(WAY_DNS_STREAM),
+                     "run", describe_run(),
+                     "sandboxes", (json_int_t)resident_count(),
+                     "policy", describe_policy(),
+                     "secrets", granted,
+                     "audit", json_printable(auditor_path()),
+                     "workers", workers,
+                     "worker_restarts", (json_int_t)totals.restarts,
+                     "connections", (json_int_t)totals.connections,
+                     "requests", (json_int_t)totals.requests,
+                     "refusals", (json_int_t)totals.refusals,
+                     "problems", problems,
+                     "warnings", warnings);
+    // clang-format on
+}
