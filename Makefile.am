@@ -14,8 +14,17 @@ eclusa_SOURCES = \
 	cli/ca.c \
 	cli/clerk.c \
 	cli/command.h \
+	cli/connect.c \
+	cli/doctor.c cli/doctor.h \
+	cli/doctor_leaks.c \
+	cli/doctor_proxy.c \
 	cli/env.c \
 	cli/environment.c cli/environment.h \
+	cli/firewall.c cli/firewall.h \
+	cli/firewall_bridge.c \
+	cli/firewall_docker.c \
+	cli/firewall_nftables.c \
+	cli/firewall_plan.c \
 	cli/main.c \
 	cli/operate.c \
 	cli/options.c cli/options.h \
@@ -27,7 +36,11 @@ eclusa_SOURCES = \
 	cli/policy_file.c cli/policy_file.h \
 	cli/policy_ls.c \
 	cli/prompt.c cli/prompt.h \
+	cli/proxy_client.c cli/proxy_client.h \
 	cli/registrar.c cli/registrar.h \
+	cli/run.c cli/run.h \
+	cli/run_environment.c \
+	cli/run_explain.c \
 	cli/sandbox.c \
 	cli/secret.c \
 	cli/serve.c cli/serve.h \
@@ -147,7 +160,21 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/state.h \
 	proxy/keeper/status.c \
 	proxy/keeper/summary.c \
-	proxy/keeper/trust.c
+	proxy/keeper/trust.c \
+	cell/bubblewrap.c cell/bubblewrap.h \
+	cell/filter.c cell/filter.h \
+	cell/init.c cell/init.h \
+	cell/job.c cell/job.h \
+	cell/mounts.c cell/mounts.h \
+	cell/network.c cell/network.h \
+	cell/note.c cell/note.h \
+	cell/plan.c cell/plan.h \
+	cell/program.c cell/program.h \
+	cell/survey.c \
+	cell/tools.c \
+	cell/trail.c cell/trail.h \
+	cell/view.c cell/view.h \
+	cell/warden.c cell/warden.h
 
 PRESETS = \
 	policy/presets/anthropic@1.yaml \

@@ -31,6 +31,7 @@ struct command {
     const char *description, *example;
     void (*print_more_help)(void);
     struct option *options, *more_options; /* the second are shared with another command */
+    bool needs_no_home;                    /* it runs inside a sandbox, whose user may have none */
     bool runs_another;        /* so its first operand ends its options, and it fails with 125 */
     const char **config_file; /* where one of the options puts the name of a file of more */
     enum status (*run)(struct invocation *);

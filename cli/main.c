@@ -1,4 +1,6 @@
 /* Finds the command, reads its options, and runs it. */
+#include "cell/init.h"
+#include "cell/note.h"
 #include "cli/command.h"
 #include "common/text.h"
 #include "proxy/keeper/clerk_protocol.h"
@@ -33,12 +35,13 @@ static struct option no_options[] = {{0}};
 static const struct command root = {
     .name = "eclusa",
     .summary = "An egress proxy that enforces an allowlist, and adds keys that sandboxes never see",
-    .subcommands = (const struct command *const[]){&serve_command, &env_command, &secret_command,
-                                                   &policy_command, &sandbox_command, &ca_command,
-                                                   &reload_command, &status_command, NULL},
+    .subcommands =
+        (const struct command *const[]){&run_command, &serve_command, &env_command, &secret_command,
+                                        &policy_command, &sandbox_command, &ca_command,
+                                        &reload_command, &status_command, &firewall_command,
+                                        &doctor_command, &connect_command, NULL},
     .example = "eclusa secret set anthropic\n"
-               "eclusa serve &\n"
-               "eval \"$(eclusa env)\"",
+               "eclusa run -- claude",
 };
 
 /* The command line, as far as it has been read. */
@@ -160,7 +163,8 @@ static enum status run(const struct line *line)
 
     if ((!command->config_file || !*command->config_file ||
          options_read_file(tables, *command->config_file, &error)) &&
-        home_locate(&invocation.home, home_directory, master_key_file, &error)) {
+        (command->needs_no_home ||
+         home_locate(&invocation.home, home_directory, master_key_file, &error))) {
         options_take_fallbacks(or_none(command->options));
         options_take_fallbacks(or_none(command->more_options));
         status = command->run(&invocation);
@@ -217,6 +221,8 @@ int main(int count, char **arguments)
         prctl(PR_SET_NAME, "eclusa-clerk");
         return clerk_main();
     }
+    if (count == 2 && strcmp(arguments[1], INIT_COMMAND) == 0)
+        init_main();
 
     enum status status = dispatch(arguments + 1);
     if (fflush(stdout) != 0 || ferror(stdout)) {

@@ -7,10 +7,14 @@
 
 const char *policy_given, *profile_given;
 
-struct policy *load_policy(const char *source, uint32_t *profile, struct error *error)
+struct policy *load_policy(const char *source, const char *supplement, uint32_t *profile,
+                           struct error *error)
 {
     const char *name = profile_given ? profile_given : DEFAULT_PROFILE_NAME;
-    CLEANUP(policy_release_at) struct policy *policy = policy_load(source, error);
+    SCOPED_BUFFER(image);
+    CLEANUP(policy_release_at)
+    struct policy *policy =
+        policy_compile(source, supplement, &image, error) ? policy_adopt(&image) : NULL;
     if (!policy || policy_find_profile(policy, slice_of(name), profile))
         return TAKE(policy);
     error_set(error, "%s has no profile \"%s\"", source, name);

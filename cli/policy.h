@@ -17,7 +17,13 @@ extern const char *policy_given, *profile_given;
 // clang-format on
 
 /* Loads a policy, and finds in it the profile that was given, or the default one. */
-MUST_USE struct policy *load_policy(const char *source, uint32_t *profile, struct error *error);
+MUST_USE struct policy *load_policy(const char *source, const char *supplement, uint32_t *profile,
+                                    struct error *error);
+
+/* An array of the rules that hold in a profile, or of all if that is NULL; and one of them as text.
+ */
+json_t *describe_rules(const struct policy *policy, const uint32_t *profile);
+void print_rule(const json_t *rule);
 
 /* Prints the word, with no line ending. */
 void print_verdict(enum verdict verdict);

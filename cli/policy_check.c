@@ -42,7 +42,7 @@ static bool read_options(struct check *check, const struct home *home, struct er
         check->address = host.address;
 
     check->source = home_policy_source(home, policy_given);
-    check->policy = load_policy(check->source, &question->profile, error);
+    check->policy = load_policy(check->source, NULL, &question->profile, error);
     return check->policy != NULL;
 }
 

@@ -1,9 +1,11 @@
 #include "cli/policy_file.h"
 
+#include "cell/trail.h"
 #include "common/file.h"
 #include "policy/preset.h"
 #include "policy/yaml.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,7 +24,7 @@ static char *real_path_of(const char *path, struct error *error)
 
 bool policy_file_open(struct policy_file *file, const struct home *home, struct error *error)
 {
-    *file = (struct policy_file){.lock = -1, .edit.profile = profile_given};
+    *file = (struct policy_file){.home = home, .lock = -1, .edit.profile = profile_given};
     const char *named = home_named_policy(policy_given);
     if (named && preset_find(slice_of(named)))
         return fail(error, "%s is a preset, and those never change; edit a file that includes it",
@@ -75,6 +77,43 @@ void policy_file_start_over(struct policy_file *file, const char *preset)
                   preset);
 }
 
+static bool is_any_run_under_way(const struct home *home)
+{
+    CLEANUP(json_decref_at)
+    json_t *instances = instances_ask(home, "GET", ROUTE_STATUS, NULL, &(struct error){{0}});
+    size_t i;
+    const json_t *instance;
+    json_array_foreach(instances, i, instance)
+        if (json_object_get(instance, "run") || json_object_get(instance, "error"))
+            return true;
+    return false;
+}
+
+/*
+ * A run keeps its command from a policy by a mount on the file, which a new file would be without.
+ * So it is rewritten where it is, and the home holds the new text meanwhile, in case of a crash.
+ */
+static bool rewrite(const struct policy_file *file, struct slice text, struct error *error)
+{
+    CLEANUP(string_free)
+    char *spare =
+        string_format("%s/policy-%.12s.yaml", file->home->directory, file->revision.after.text);
+    if (!file_replace(spare, text, 0600, error))
+        return false;
+    CLEANUP(descriptor_close) int fd = open(file->real_path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || !file_write_all(fd, text) || ftruncate(fd, (off_t)text.length) != 0 ||
+        fsync(fd) != 0)
+        return fail_errno(error, "cannot write %s, whose new text is in %s", file->path, spare);
+    unlink(spare);
+    return true;
+}
+
+static bool is_in_home(const struct policy_file *file)
+{
+    CLEANUP(string_free) char *home = realpath(file->home->directory, NULL);
+    return home && path_is_within(file->real_path, home);
+}
+
 bool policy_file_save(struct policy_file *file, struct error *error)
 {
     struct slice text = buffer_slice(&file->edit.text);
@@ -87,6 +126,8 @@ bool policy_file_save(struct policy_file *file, struct error *error)
     bool had_owner = stat(file->path, &old) == 0;
     if (had_owner && access(file->path, W_OK) != 0)
         return fail_errno(error, "cannot write %s", file->path);
+    if (had_owner && !is_in_home(file) && is_any_run_under_way(file->home))
+        return rewrite(file, text, error);
     if (!file_replace(file->real_path, text, old.st_mode & 0777, error))
         return false;
     if (strcmp(file->revision.before.text, ABSENT_FILE) == 0)

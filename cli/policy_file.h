@@ -7,6 +7,7 @@
 #include "policy/revision.h"
 
 struct policy_file {
+    const struct home *home;
     struct edit edit;
     struct revision revision;
     char *path;      /* as named, but absolute: includes are found beside this */

@@ -89,12 +89,24 @@ static json_t *describe(const struct policy *policy, const struct rule *rule)
     return object;
 }
 
-static void print_rule(enum verdict kind, const json_t *rule)
+json_t *describe_rules(const struct policy *policy, const uint32_t *profile)
+{
+    json_t *all = allocated(json_array());
+    const struct rule *rules = POLICY_TABLE(policy, TABLE_RULES, struct rule);
+    for (const struct rule *rule = rules; rule < rules + policy_rule_count(policy); rule++)
+        if (!profile || rule->profile == EVERY_PROFILE || rule->profile == *profile)
+            json_array_append_new(all, describe(policy, rule));
+    return all;
+}
+
+void print_rule(const json_t *rule)
 {
     static const char *const details[] = {
         "hosts",          "methods", "paths",   "addresses", "tunnel", "secret", "optional",
         "own_credential", "expires", "expired", "profile",   "reason", "owner"};
-    print_verdict(kind);
+    for (enum verdict kind = VERDICT_ALLOW; kind <= VERDICT_DENY; kind++)
+        if (strcmp(json_text(rule, "decision"), verdict_name(kind)) == 0)
+            print_verdict(kind);
     print_line(" %s  (%s:%lld)", json_text(rule, "name"), json_text(rule, "file"),
                json_count(rule, "line"));
     for (size_t d = 0; d < COUNT_OF(details); d++) {
@@ -114,21 +126,13 @@ static enum status ls(struct invocation *invocation)
     CLEANUP(string_free) char *source = home_policy_source(&invocation->home, policy_given);
     uint32_t profile;
     CLEANUP(policy_release_at)
-    struct policy *policy = load_policy(source, &profile, &invocation->error);
+    struct policy *policy = load_policy(source, NULL, &profile, &invocation->error);
     if (!policy)
         return STATUS_FAILED;
 
-    CLEANUP(json_decref_at) json_t *all = allocated(json_array());
-    const struct rule *rules = POLICY_TABLE(policy, TABLE_RULES, struct rule);
-    for (const struct rule *rule = rules; rule < rules + policy_rule_count(policy); rule++) {
-        if (profile_given && rule->profile != EVERY_PROFILE && rule->profile != profile)
-            continue;
-        CLEANUP(json_decref_at) json_t *described = describe(policy, rule);
-        if (wants_json)
-            json_array_append(all, described);
-        else
-            print_rule(rule->kind, described);
-    }
+    CLEANUP(json_decref_at) json_t *all = describe_rules(policy, profile_given ? &profile : NULL);
+    for (size_t i = 0; !wants_json && i < json_array_size(all); i++)
+        print_rule(json_array_get(all, i));
     if (wants_json)
         print_json(all);
     else if (!policy_rule_count(policy))

@@ -3,17 +3,21 @@
 #include "common/text.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 /* Formats the variable arguments of the calling function into an error. */
-#define FORMAT_INTO(error, format)                                              \
-    do {                                                                        \
-        va_list arguments;                                                      \
-        va_start(arguments, format);                                            \
-        vsnprintf((error)->message, sizeof(error)->message, format, arguments); \
-        va_end(arguments);                                                      \
+#define FORMAT_INTO(error, format)                \
+    do {                                          \
+        va_list arguments;                        \
+        va_start(arguments, format);              \
+        error_set_list(error, format, arguments); \
+        va_end(arguments);                        \
     } while (0)
+
+void error_set_list(struct error *error, const char *format, va_list arguments)
+{
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+}
 
 void error_set(struct error *error, const char *format, ...)
 {

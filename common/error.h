@@ -6,11 +6,14 @@
 
 #include "common/base.h"
 
+#include <stdarg.h>
+
 struct error {
     char message[1024];
 };
 
 void error_set(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
+void error_set_list(struct error *error, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 
 /* As `error_set`, followed by ": " and errno's description. Leaves errno as it was. */
 void error_set_errno(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);

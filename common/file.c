@@ -122,6 +122,13 @@ dev_t terminal_of(int fd)
     return isatty(fd) && ioctl(fd, TIOCGDEV, &device) == 0 ? device : 0;
 }
 
+void descriptors_let_go_of_stdio(void)
+{
+    CLEANUP(descriptor_close) int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    dup2(null, STDIN_FILENO);
+    dup2(null, STDOUT_FILENO);
+}
+
 char *path_parent(const char *path)
 {
     struct slice parent = slice_of(path), name = {0};

@@ -38,6 +38,9 @@ MUST_USE int directory_lock(const char *path, struct error *error);
 /* The terminal's device number, by whatever name it was opened; 0 for anything else. */
 dev_t terminal_of(int fd);
 
+/* Puts /dev/null in place of stdin and stdout, so that this process keeps no pipe open. */
+void descriptors_let_go_of_stdio(void);
+
 /* These return strings that the caller frees. */
 char *path_parent(const char *path);
 char *path_absolute(const char *path);

@@ -57,9 +57,8 @@ static bool parse_period(struct slice text, enum period *period)
 static int64_t chop_unit(struct slice *text)
 {
     for (const struct unit *unit = units; unit < units + COUNT_OF(units); unit++) {
-        size_t before = text->length - SMALLER(text->length, strlen(unit->name));
-        if (slice_is_nocase(slice_after(*text, before), unit->name)) {
-            *text = slice_trim(slice_first(*text, before));
+        if (slice_ends_with_nocase(*text, unit->name)) {
+            *text = slice_trim(slice_first(*text, text->length - strlen(unit->name)));
             return unit->size;
         }
     }

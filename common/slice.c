@@ -36,6 +36,12 @@ bool slice_ends_with(struct slice slice, struct slice suffix)
            slice_equal(slice_after(slice, slice.length - suffix.length), suffix);
 }
 
+bool slice_ends_with_nocase(struct slice slice, const char *suffix)
+{
+    return slice.length >= strlen(suffix) &&
+           slice_is_nocase(slice_after(slice, slice.length - strlen(suffix)), suffix);
+}
+
 bool slice_contains(struct slice slice, struct slice part)
 {
     return part.length == 0 || (slice.length >= part.length &&

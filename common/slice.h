@@ -90,6 +90,7 @@ static inline bool slice_is_nocase(struct slice slice, const char *string)
 
 bool slice_starts_with(struct slice slice, struct slice prefix);
 bool slice_ends_with(struct slice slice, struct slice suffix);
+bool slice_ends_with_nocase(struct slice slice, const char *suffix);
 bool slice_contains(struct slice slice, struct slice part);
 
 /* Whether every byte is a letter, a digit or one of `others`. */

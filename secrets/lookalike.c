@@ -13,9 +13,7 @@ static bool word_suggests_credential(struct slice word)
     static const char *const words[] = {"key",  "keys", "auth", "authorization", "bearer",
                                         "pass", "pat",  "jwt",  "dsn",           "otp"};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
-        if (slice_is_nocase(
-                slice_after(word, word.length - SMALLER(word.length, strlen(endings[i]))),
-                endings[i]))
+        if (slice_ends_with_nocase(word, endings[i]))
             return true;
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (slice_is_nocase(word, words[i]))

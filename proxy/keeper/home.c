@@ -28,6 +28,14 @@ static char *xdg_path(const char *variable, const char *usual, const char *name)
     return user_home ? string_format("%s/%s/%s", user_home, usual, name) : NULL;
 }
 
+void home_locate_usual(struct home *home)
+{
+    *home = (struct home){
+        .directory = xdg_path("XDG_STATE_HOME", ".local/state", "eclusa"),
+        .master_key_file = xdg_path("XDG_CONFIG_HOME", ".config", "eclusa/master.key"),
+    };
+}
+
 bool home_locate(struct home *home, const char *directory, const char *master_key_file,
                  struct error *error)
 {
@@ -35,13 +43,15 @@ bool home_locate(struct home *home, const char *directory, const char *master_ke
         directory = from_environment("ECLUSA_HOME");
     if (!master_key_file)
         master_key_file = from_environment("ECLUSA_KEY_FILE");
-    *home = (struct home){
-        .directory = directory ? path_absolute(directory)
-                               : xdg_path("XDG_STATE_HOME", ".local/state", "eclusa"),
-        .master_key_file = master_key_file
-                               ? path_absolute(master_key_file)
-                               : xdg_path("XDG_CONFIG_HOME", ".config", "eclusa/master.key"),
-    };
+    home_locate_usual(home);
+    if (directory) {
+        free(home->directory);
+        home->directory = path_absolute(directory);
+    }
+    if (master_key_file) {
+        free(home->master_key_file);
+        home->master_key_file = path_absolute(master_key_file);
+    }
     return (home->directory && home->master_key_file) ||
            fail(error, "this user has no home directory; set ECLUSA_HOME and ECLUSA_KEY_FILE");
 }

@@ -15,6 +15,9 @@ struct home {
 MUST_USE bool home_locate(struct home *home, const char *directory, const char *master_key_file,
                           struct error *error);
 
+/* Where they are when nothing names them. Either may be left NULL. */
+void home_locate_usual(struct home *home);
+
 /* Opens the keys, making the home if it is new. */
 MUST_USE bool home_unlock(struct home *home, struct error *error);
 void home_close(struct home *home);

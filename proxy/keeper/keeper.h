@@ -32,5 +32,8 @@ struct serve_settings {
     const struct run_settings *run; /* NULL for `serve` */
 };
 
+/* The file that a value of --upstream-ca, "FILE" or "HOST=FILE", names. */
+const char *upstream_ca_file(const char *text);
+
 /* Serves until a signal says to stop. `home` is located, and not yet unlocked. */
 MUST_USE bool keeper_run(struct home *home, struct serve_settings *settings, struct error *error);

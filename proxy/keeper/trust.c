@@ -13,21 +13,25 @@ static EVP_PKEY *leaf_key; /* new at each start, and never stored */
 static struct leaf_cache cache;
 static struct buffer roots[TRUST_FILES_MAX]; /* the bodies of TELL_ROOTS */
 
-/* `text` is "FILE" or "HOST=FILE". */
-static bool read_roots(const char *text, struct buffer *message, struct error *error)
+const char *upstream_ca_file(const char *text)
 {
     struct slice host, file;
+    return slice_cut(slice_of(text), '=', &host, &file) && !slice_has(host, '/') ? file.data : text;
+}
+
+static bool read_roots(const char *text, struct buffer *message, struct error *error)
+{
+    const char *file = upstream_ca_file(text);
     struct host pattern = {0};
-    if (!slice_cut(slice_of(text), '=', &host, &file) || slice_has(host, '/'))
-        file = slice_of(text);
-    else if (!host_pattern_parse(host, &pattern, error))
+    if (file != text &&
+        !host_pattern_parse((struct slice){text, (size_t)(file - text) - 1}, &pattern, error))
         return fail_within(error, "--upstream-ca");
 
     SCOPED_BUFFER(pem);
-    if (!file_read(file.data, ROOTS_SIZE_MAX, &pem, error))
+    if (!file_read(file, ROOTS_SIZE_MAX, &pem, error))
         return fail_within(error, "--upstream-ca");
     if (!tls_check_roots(buffer_slice(&pem), error))
-        return fail_within(error, "--upstream-ca %s", file.data);
+        return fail_within(error, "--upstream-ca %s", file);
     wire_put(message, host_name(&pattern));
     wire_put(message, buffer_slice(&pem));
     return true;

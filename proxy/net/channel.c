@@ -1,17 +1,12 @@
 #include "proxy/net/channel.h"
 
 #include "common/wire.h"
+#include "proxy/net/socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/socket.h>
 
 #define READ_SIZE (64 * KIB)
-
-union descriptor_control {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
-};
 
 static int pop_descriptor(struct buffer *queue)
 {
@@ -38,23 +33,17 @@ static void set_broken(struct channel *channel)
 
 static bool read_some(struct channel *channel)
 {
-    union descriptor_control control;
-    struct iovec room = {buffer_reserve(&channel->input, READ_SIZE), READ_SIZE};
-    struct msghdr header = {
-        .msg_iov = &room,
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = channel->takes_descriptors ? CMSG_LEN(sizeof(int)) : 0,
-    };
-    ssize_t count = recvmsg(channel->fd, &header, MSG_CMSG_CLOEXEC);
+    int passed = -1;
+    ssize_t count = socket_receive_with(channel->fd, buffer_reserve(&channel->input, READ_SIZE),
+                                        READ_SIZE, channel->takes_descriptors ? &passed : NULL);
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
-    if (count <= 0 || header.msg_flags & MSG_CTRUNC) {
+    if (count <= 0) {
         set_broken(channel);
         return false;
     }
-    if (CMSG_FIRSTHDR(&header))
-        buffer_add_bytes(&channel->received_fds, CMSG_DATA(&control.header), sizeof(int));
+    if (passed >= 0)
+        BUFFER_PUSH(&channel->received_fds, passed);
     buffer_commit(&channel->input, (size_t)count);
     task_post(channel->owner);
     return true;
@@ -67,19 +56,9 @@ static ssize_t write_some(struct channel *channel)
     if (!buffer_length(&channel->unsent_fds))
         return send(channel->fd, output.data, output.length, MSG_NOSIGNAL);
 
-    union descriptor_control control = {.bytes = {0}};
-    control.header.cmsg_len = CMSG_LEN(sizeof(int));
-    control.header.cmsg_level = SOL_SOCKET;
-    control.header.cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(&control.header), buffer_slice(&channel->unsent_fds).data, sizeof(int));
-    struct iovec byte = {(void *)output.data, 1};
-    struct msghdr header = {
-        .msg_iov = &byte,
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = sizeof control,
-    };
-    ssize_t count = sendmsg(channel->fd, &header, MSG_NOSIGNAL);
+    int passed;
+    memcpy(&passed, buffer_slice(&channel->unsent_fds).data, sizeof passed);
+    ssize_t count = socket_send_with(channel->fd, slice_first(output, 1), passed);
     if (count > 0) {
         int sent = pop_descriptor(&channel->unsent_fds);
         descriptor_close(&sent);

@@ -171,3 +171,47 @@ int socket_listen_unix(const char *path)
         return -1;
     return descriptor_take(&fd);
 }
+
+union descriptor_control {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+ssize_t socket_send_with(int fd, struct slice bytes, int passed)
+{
+    union descriptor_control control = {.bytes = {0}};
+    control.header.cmsg_len = CMSG_LEN(sizeof passed);
+    control.header.cmsg_level = SOL_SOCKET;
+    control.header.cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(&control.header), &passed, sizeof passed);
+    struct iovec data = {(void *)bytes.data, bytes.length};
+    struct msghdr header = {
+        .msg_iov = &data,
+        .msg_iovlen = 1,
+        .msg_control = passed < 0 ? NULL : &control,
+        .msg_controllen = passed < 0 ? 0 : sizeof control,
+    };
+    return sendmsg(fd, &header, MSG_NOSIGNAL);
+}
+
+ssize_t socket_receive_with(int fd, void *out, size_t size, int *passed)
+{
+    union descriptor_control control;
+    struct iovec room = {out, size};
+    struct msghdr header = {
+        .msg_iov = &room,
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = passed ? CMSG_LEN(sizeof *passed) : 0,
+    };
+    ssize_t count = recvmsg(fd, &header, MSG_CMSG_CLOEXEC);
+    if (passed)
+        *passed = -1;
+    if (passed && count > 0 && CMSG_FIRSTHDR(&header))
+        memcpy(passed, CMSG_DATA(&control.header), sizeof *passed);
+    if (count > 0 && header.msg_flags & MSG_CTRUNC) {
+        errno = EMFILE;
+        return -1;
+    }
+    return count;
+}

@@ -32,6 +32,13 @@ int socket_error(int fd);
 MUST_USE int socket_connect_unix(const char *path);
 
 /*
+ * As send(2) and recv(2) on a Unix socket, with one descriptor or -1. If `passed` is NULL, or there
+ * is no room for one, a descriptor that comes is an error.
+ */
+ssize_t socket_send_with(int fd, struct slice bytes, int passed);
+ssize_t socket_receive_with(int fd, void *out, size_t size, int *passed);
+
+/*
  * Our TCP sockets start out set to reset, so that the peers of a process that dies cannot take a
  * cut stream for a whole one. A clean close has to be asked for.
  */

@@ -5,9 +5,6 @@
 #include "proxy/worker/record.h"
 #include "proxy/worker/worker.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #define SSH_PORT 22
 #define SHOWN_MAX 200
 
@@ -23,7 +20,7 @@ enum stage refuse(struct exchange *exchange, enum reason reason, const char *for
     struct error text;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text.message, sizeof text.message, format, arguments);
+    error_set_list(&text, format, arguments);
     va_end(arguments);
     buffer_add_string(begin_refusal(exchange, reason), text.message);
     return STAGE_RECORD;

@@ -1,0 +1,28 @@
+/* Where a path really leads, and every name that it passes on the way. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+
+struct step {
+    char *path;   /* with no link before its last name */
+    char *target; /* if it is a symbolic link */
+};
+
+struct trail {
+    char *real;
+    struct buffer steps; /* of struct step */
+};
+
+/* Fails, with errno set, if nothing is there. Free the trail in any case. */
+MUST_USE bool trail_follow(struct trail *trail, const char *path, struct error *error);
+void trail_free(struct trail *trail);
+
+#define STEPS_FOREACH(each, trail)                                             \
+    for (const struct step *each = BUFFER_ITEMS(&(trail)->steps, struct step); \
+         each && each < BUFFER_ITEMS(&(trail)->steps, struct step) +           \
+                            BUFFER_COUNT(&(trail)->steps, struct step);        \
+         each++)
+
+/* Whether one real path is the other, or lies under it. */
+bool path_is_within(const char *path, const char *directory);
