@@ -225,10 +225,15 @@ check-local: eclusa tests/unit/run
 EXTRA_PROGRAMS = bench/load
 bench_load_LDADD = $(LIBRARIES_LIBS)
 
-.PHONY: bench
+.PHONY: bench bench-sandboxes
 bench: eclusa bench/load
 	$(srcdir)/scripts/deps bench
 	$(PYTHON) -B $(srcdir)/bench/run.py --eclusa ./eclusa --load bench/load $(BENCH_FLAGS)
+
+bench-sandboxes: eclusa bench/load
+	$(srcdir)/scripts/deps bench srt
+	srt=$$($(srcdir)/scripts/install-srt) && PATH=$$PATH:$$srt \
+		$(PYTHON) -B $(srcdir)/bench/sandboxes.py --eclusa ./eclusa --load bench/load $(BENCH_FLAGS)
 
 CLEANFILES = preset_texts.c $(EXTRA_PROGRAMS)
 

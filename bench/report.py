@@ -15,7 +15,7 @@ Results = Sequence[tuple[Measure, Samples]]
 
 
 def render(results: Results, versions: Mapping[str, str], rounds: int) -> str:
-    setting = _table(["Setting", "Value"], [
+    setting = table(["Setting", "Value"], [
         ["Hardware", _hardware()],
         ["System", f"{platform.freedesktop_os_release()['PRETTY_NAME']}, "
                    f"Linux {platform.release()}"],
@@ -28,8 +28,8 @@ def render(results: Results, versions: Mapping[str, str], rounds: int) -> str:
 
 def _figures(results: Results) -> str:
     contenders = list(results[0][1])
-    return _table(["Measure", *contenders], [
-        [f"{measure.title}, {measure.unit}", *(_summary(samples[name]) for name in contenders)]
+    return table(["Measure", *contenders], [
+        [f"{measure.title}, {measure.unit}", *(summary(samples[name]) for name in contenders)]
         for measure, samples in results
     ])
 
@@ -40,18 +40,18 @@ def _targets(results: Results) -> str:
         for target in measure.targets:
             outcome = ["", "not measured"]
             if verdict := target.judge(samples):
-                outcome = [_summary(verdict.values), "met" if verdict.met else "**missed**"]
+                outcome = [summary(verdict.values), "met" if verdict.met else "**missed**"]
             rows.append([measure.title, target.describe(measure.unit), *outcome])
-    return _table(["Measure", "Target", "eclusa", "Result"], rows)
+    return table(["Measure", "Target", "eclusa", "Result"], rows)
 
 
-def _summary(values: Sequence[float]) -> str:
+def summary(values: Sequence[float]) -> str:
     digits = 2 if median(values) < 10 else 1
     middle, least, most = (f"{pick(values):.{digits}f}" for pick in (median, min, max))
     return f"{middle} ({least} to {most})" if len(values) > 1 else middle
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def table(header: list[str], rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows)]
     rule = ["-" * width for width in widths]
     return "\n".join(

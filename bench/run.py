@@ -8,6 +8,7 @@ import argparse
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import report
@@ -33,14 +34,18 @@ def contender_list(text: str) -> list[type[Contender]]:
     return [kind for name, kind in CONTENDERS.items() if name in names]
 
 
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_common_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--eclusa", type=Path, default="eclusa", metavar="FILE",
                         help="the program to measure (default: ./%(default)s)")
     parser.add_argument("--load", type=Path, default="bench/load", metavar="FILE",
                         help="the load generator (default: %(default)s)")
     parser.add_argument("--rounds", type=round_count, default=9, metavar="N",
                         help="alternating rounds (default: %(default)s)")
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_common_options(parser)
     parser.add_argument("--only", type=contender_list, default=",".join(CONTENDERS),
                         metavar="NAME,...", help="contenders (default: %(default)s)")
     parser.add_argument("--measure", action="append", choices=MEASURES,
@@ -60,14 +65,13 @@ def benchmark(options: argparse.Namespace) -> str:
     return report.render(results, versions, options.rounds)
 
 
-def main() -> int:
-    options = parse_options()
+def conduct(measure: Callable[[argparse.Namespace], str], options: argparse.Namespace) -> int:
     # Leave by an exception, so that the servers are stopped and the scratch folder is removed.
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
         isolate()
-        print(benchmark(options))
+        print(measure(options))
     except (BenchError, OSError, subprocess.TimeoutExpired) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 2
@@ -75,4 +79,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(conduct(benchmark, parse_options()))
