@@ -7,6 +7,7 @@ import re
 import shlex
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -57,10 +58,13 @@ def lan():
 
 @pytest.fixture
 def public():
-    """An address that the tests' namespace answers for, but that is on none of its interfaces."""
-    route = ["local", "203.0.113.7", "dev", "lo"]
-    subprocess.run(["ip", "route", "add", *route], check=True)
+    """Of the global kind, but nobody's. The tests' namespace answers for it without owning it."""
+    route = ["local", "3000::7", "dev", "lo"]
+    if subprocess.run(["ip", "route", "add", *route], capture_output=True).returncode != 0:
+        pytest.skip("needs IPv6")
+    Path("/proc/sys/net/ipv6/ip_nonlocal_bind").write_text("1")
     yield route[1]
+    Path("/proc/sys/net/ipv6/ip_nonlocal_bind").write_text("0")
     subprocess.run(["ip", "route", "del", *route], check=True)
 
 
@@ -251,6 +255,10 @@ def test_its_loopback_serves_its_own_servers_even_on_a_port_that_the_host_uses(
 
     assert (result.stdout, result.stderr) == ("mine\n", "")
     assert not hosts_own.connections
+
+
+def test_its_servers_may_have_a_low_port(host):
+    host.sealed(python("import socket\nsocket.create_server(('127.0.0.1', 80))"))
 
 
 def test_the_hosts_loopback_is_out_of_reach(host, make_origin):
@@ -533,6 +541,15 @@ def test_audit_names_another_log_which_the_command_cannot_read_or_change(host):
 
     records = map(json.loads, (host.project / "log.jsonl").read_text().splitlines())
     assert "one.test" in [record.get("host") for record in records]
+
+
+def test_it_takes_serves_time_outs(host, make_origin):
+    origin = make_origin(lambda wire, request: None)
+    host.write_policy([origin.rule()])
+
+    reply = host.sealed(f"{CURL} {origin.url}/", "--reply-timeout", "100ms").stdout
+
+    assert code(reply) == "timeout"
 
 
 def test_a_profile_adds_its_rules_to_its_own_run(host, origin):

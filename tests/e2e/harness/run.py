@@ -146,7 +146,7 @@ class Terminal(Conversation):
             os.fchown(slave, host.user.pw_uid, -1)
         process = host.spawn("setsid", "--ctty", "bash", "--norc", "--noediting", "-i",
                              stdin=slave, stdout=slave, stderr=slave, start_new_session=False,
-                             env={"PS1": self.PROMPT, "TERM": "dumb", "HISTFILE": ""})
+                             env={"PS1": self.PROMPT, "PS2": "", "TERM": "dumb", "HISTFILE": ""})
         os.close(slave)
         super().__init__(process, master, master)
         self.expect(self.PROMPT)
