@@ -1,4 +1,5 @@
 """What `eclusa env` and `eclusa ca` give a sandbox."""
+import hashlib
 import json
 import os
 import re
@@ -91,7 +92,9 @@ def test_each_variable_of_a_secret_holds_its_placeholder_until_it_is_removed(ecl
     eclusa.set_secret("acme", "real-key", "--host", "api.test", "--env", "ONE", "--env", "TWO")
     placeholder = eclusa.json("secret", "ls")[0]["placeholder"]
 
-    assert eclusa.json("env") == {**bare, "ONE": placeholder, "TWO": placeholder}
+    digest = hashlib.sha256(placeholder.encode()).hexdigest()[:12]
+    assert eclusa.json("env") == {**bare, "ONE": placeholder, "TWO": placeholder,
+                                  "ECLUSA_PLACEHOLDERS": digest}
     eclusa.run("secret", "rm", "acme")
     assert eclusa.json("env") == bare
 

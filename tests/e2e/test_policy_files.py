@@ -189,8 +189,8 @@ def test_a_rule_that_cannot_work_gets_its_place_and_advice(eclusa, kind, rule, a
 
 
 @pytest.mark.parametrize("key, text", [
-    ("limits", "limits: {connections: 1}"),
-    ("limits", "profiles: {a: {limits: {connections: 1}}}"),
+    ("bandwidth", "limits: {bandwidth: 1MB/s}"),
+    ("bandwidth", "profiles: {a: {limits: {bandwidth: 1MB/s}}}"),
     ("tests", "tests: [{allow: GET https://a.test/}]"),
     ("countries", "allow: [{host: a.test, countries: [DE]}]"),
     ("asns", "allow: [{host: a.test, asns: [64500]}]"),
