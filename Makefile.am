@@ -170,6 +170,7 @@ libeclusa_a_SOURCES = \
 	cell/note.c cell/note.h \
 	cell/plan.c cell/plan.h \
 	cell/program.c cell/program.h \
+	cell/repository.c \
 	cell/survey.c \
 	cell/tools.c \
 	cell/trail.c cell/trail.h \
@@ -200,18 +201,24 @@ preset_texts.c: $(PRESETS) scripts/embed-presets
 check_PROGRAMS = tests/unit/run
 tests_unit_run_LDADD = libeclusa.a $(LIBRARIES_LIBS) -lcmocka
 tests_unit_run_SOURCES = \
+	tests/unit/account.c \
 	tests/unit/address_class.c \
 	tests/unit/buffer.c \
 	tests/unit/chunked.c \
 	tests/unit/clock.c \
 	tests/unit/decision.c \
+	tests/unit/dns_message.c \
 	tests/unit/head.c \
 	tests/unit/hello.c \
 	tests/unit/host.c \
 	tests/unit/leaf.c \
+	tests/unit/limits.c \
+	tests/unit/lookalike.c \
 	tests/unit/main.c \
 	tests/unit/path.c \
 	tests/unit/pattern.c \
+	tests/unit/socks.c \
+	tests/unit/stand_in.c \
 	tests/unit/table.c \
 	tests/unit/text.c \
 	tests/unit/unit.c tests/unit/unit.h

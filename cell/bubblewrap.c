@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define INIT_PROGRAM CELL_PROGRAMS "/eclusa"
+#define INIT_PROGRAM (CELL_PROGRAMS "/eclusa")
 
 #define ADD(arguments, ...)                                         \
     buffer_add_bytes(arguments, (const char *const[]){__VA_ARGS__}, \

@@ -155,7 +155,7 @@ static bool put_in_place(const struct view *view, const struct sight *sight,
 static bool apply(const struct view *view, const struct sight *sight, struct namespaces namespaces)
 {
     CLEANUP(string_free) char *file = sight->kind == SIGHT_TEXT ? text_file_of(sight) : NULL;
-    if (sight->kind < SIGHT_HOME || sight->kind == SIGHT_BANNED)
+    if (sight->kind < SIGHT_HOME || sight->kind == SIGHT_BANNED || sight->unmounted)
         return true;
     if (sight->kind == SIGHT_LINK)
         return make_link(view, sight);
@@ -212,6 +212,19 @@ bool mounts_apply(const struct view *view, struct namespaces namespaces, struct 
            fail_errno(error, "cannot make the system read-only");
 }
 
+int mounts_reopen_read_only(int fd)
+{
+    CLEANUP(string_free) char *link = string_format("/proc/self/fd/%d", fd);
+    CLEANUP(string_free) char *path = realpath(link, NULL);
+    CLEANUP(descriptor_close) int tree = path ? detach(open_exactly(AT_FDCWD, path), false) : -1;
+    CLEANUP(string_free) char *through_tree = string_format("/proc/self/fd/%d", tree);
+    struct stat old, new;
+    if (tree < 0 || fstat(fd, &old) != 0 || fstat(tree, &new) != 0 || old.st_dev != new.st_dev ||
+        old.st_ino != new.st_ino)
+        return -1;
+    return open(through_tree, O_RDONLY | O_CLOEXEC);
+}
+
 static bool has_lost_its_mount(const char *path)
 {
     struct statx status;
@@ -219,26 +232,37 @@ static bool has_lost_its_mount(const char *path)
            !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
+static bool has_been_moved(const struct view *view, const struct sight *sight)
+{
+    CLEANUP(string_free) char *parent = path_parent(sight->path);
+    return sight->kind == SIGHT_WRITABLE && !view_shows(view, parent) &&
+           (!file_exists(sight->path) || has_lost_its_mount(sight->path));
+}
+
 bool mounts_mend(const struct view *view, struct namespaces namespaces, struct error *error)
 {
-    SIGHTS_FOREACH(sight, &view->sights)
+    SIGHTS_FOREACH(sight, &view->sights) {
+        if (has_been_moved(view, sight))
+            return fail(error, "%s was moved, so its files cannot be guarded", sight->path);
         if (is_guard(sight) && has_lost_its_mount(sight->path) &&
             !put_in_place(view, sight, namespaces) && errno != ENOENT)
             return fail_errno(error, "%s was replaced, and cannot be guarded again", sight->path);
+    }
     return true;
 }
 
-bool mounts_sweep(const struct view *view, struct error *error)
+bool mounts_sweep(const struct view *view, int host_root, struct error *error)
 {
     bool clean = true;
     SIGHTS_FOREACH(sight, &view->sights) {
         struct stat status;
-        if (sight->kind != SIGHT_BANNED || lstat(sight->path, &status) != 0)
+        if (sight->kind != SIGHT_BANNED ||
+            fstatat(host_root, sight->path + 1, &status, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
         uint32_t mark;
         random_fill(&mark, sizeof mark);
         CLEANUP(string_free) char *aside = string_format("%s.refused-%08x", sight->path, mark);
-        clean = rename(sight->path, aside) == 0
+        clean = renameat(host_root, sight->path + 1, host_root, aside + 1) == 0
                     ? fail(error, "%s has appeared, and %s; it is moved to %s", sight->path,
                            sight->why, aside)
                     : fail_errno(error, "%s has appeared, and %s; remove it, as eclusa cannot",

@@ -22,4 +22,7 @@ MUST_USE bool mounts_mend(const struct view *view, struct namespaces namespaces,
                           struct error *error);
 
 /* Moves aside each banned file that has appeared, and fails if there was one. */
-MUST_USE bool mounts_sweep(const struct view *view, struct error *error);
+MUST_USE bool mounts_sweep(const struct view *view, int host_root, struct error *error);
+
+/* Opens the same file through a read-only mount, in the host's namespace. -1 is failure. */
+MUST_USE int mounts_reopen_read_only(int fd);

@@ -89,7 +89,9 @@ static bool check_showable(const struct home *home, const char *real, struct err
         return fail(error,
                     "%s is your home or contains it, and the command must not see all of that",
                     real);
-    if (contains_private(real))
+    struct stat status;
+    if (contains_private(real) ||
+        (stat(real, &status) == 0 && (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode))))
         return fail(error, "%s would show the host's processes, devices or sockets", real);
     if ((own && path_is_within(real, own)) || (key && strcmp(real, key) == 0))
         return fail(error, "%s is eclusa's own, and is never shown", real);
@@ -264,6 +266,16 @@ static void add_settings(struct view *view, const struct wishes *wishes)
                  "eclusa's stub DNS");
 }
 
+static bool hide_chosen(struct view *view, const char *path, struct error *error)
+{
+    CLEANUP(string_free) char *real = realpath(path, NULL);
+    if (real && (path_is_within(real, "/proc") || path_is_within(real, "/dev")) &&
+        !view_shows(view, real))
+        return fail(error, "--hide: %s is the sandbox's own, not the host's", real);
+    return view_guard(view, SIGHT_HIDDEN, path, "--hide", true) ||
+           fail_errno(error, "--hide: cannot find %s", path);
+}
+
 bool plan_view(struct view *view, const struct wishes *wishes, struct error *error)
 {
     add_system(view);
@@ -282,8 +294,8 @@ bool plan_view(struct view *view, const struct wishes *wishes, struct error *err
     if (!guard_own_files(view, wishes, error))
         return false;
     for (size_t i = 0; i < wishes->hide.count; i++)
-        if (!view_guard(view, SIGHT_HIDDEN, wishes->hide.items[i], "--hide", true))
-            return fail_errno(error, "--hide: cannot find %s", wishes->hide.items[i]);
+        if (!hide_chosen(view, wishes->hide.items[i], error))
+            return false;
 
     view_finish(view);
     return view_shows(view, view->directory) ||

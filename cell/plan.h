@@ -21,5 +21,17 @@ void plan_hide_matches(struct view *view, const char *directory, const char *pat
 /* tools.c: shows the programs that are installed outside the system, without their credentials. */
 void plan_tools(struct view *view);
 
+/* repository.c: guards what git on the host would run. Each takes a path that is shown. */
+void plan_dot_git(struct view *view, const char *path);
+void plan_if_repository(struct view *view, const char *directory);
+
+/* Whether git's index holds the file as it is, so that hiding it would keep nothing secret. */
+bool is_in_git_index(const char *path);
+
+typedef void visitor(struct view *view, const char *path, const char *name, unsigned type);
+
+/* survey.c: visits all but the plain files whose names have no leading dot. */
+void plan_visit(struct view *view, const char *directory, visitor *visit);
+
 /* survey.c: guards the .env files, sockets and repositories under a directory that is shown. */
 void plan_survey(struct view *view, const char *directory);

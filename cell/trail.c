@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define LINKS_MAX 40
@@ -68,4 +69,10 @@ bool path_is_within(const char *path, const char *directory)
     struct slice rest = slice_of(path);
     return strcmp(directory, "/") == 0 ||
            (slice_skip(&rest, slice_of(directory)) && (!rest.length || rest.data[0] == '/'));
+}
+
+bool path_is_directory(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }

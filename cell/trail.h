@@ -26,3 +26,4 @@ void trail_free(struct trail *trail);
 
 /* Whether one real path is the other, or lies under it. */
 bool path_is_within(const char *path, const char *directory);
+bool path_is_directory(const char *path);

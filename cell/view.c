@@ -1,6 +1,9 @@
 #include "cell/view.h"
 
+#include "common/file.h"
+
 #include <stdlib.h>
+#include <sys/stat.h>
 
 static void free_sight(struct table_entry *entry)
 {
@@ -70,6 +73,12 @@ bool view_can_change(const struct view *view, const char *path)
     return sight && sight->kind == SIGHT_WRITABLE;
 }
 
+static bool is_in_writable_directory(const struct view *view, const char *path)
+{
+    CLEANUP(string_free) char *parent = path_parent(path);
+    return view_can_change(view, parent);
+}
+
 void view_add_links(struct view *view, const struct trail *trail)
 {
     STEPS_FOREACH(step, trail)
@@ -80,9 +89,21 @@ void view_add_links(struct view *view, const struct trail *trail)
 const char *view_doubtful_link(const struct view *view, const struct trail *trail)
 {
     STEPS_FOREACH(step, trail)
-        if (step->target && view_can_change(view, step->path))
+        if (step->target && is_in_writable_directory(view, step->path))
             return step->path;
     return NULL;
+}
+
+bool view_keeps_safe(const struct view *view, const char *path)
+{
+    CLEANUP(trail_free) struct trail trail;
+    if (!trail_follow(&trail, path, &(struct error){{0}}))
+        return false;
+    STEPS_FOREACH(step, &trail)
+        if (view_can_change(view, step->path) && !view_find(view, step->path) &&
+            !table_find(&view->pins, slice_of(step->path)))
+            return false;
+    return !view_can_change(view, trail.real);
 }
 
 static void pin(struct view *view, const char *path)
@@ -97,6 +118,18 @@ void view_pin_trail(struct view *view, const struct trail *trail)
         pin(view, step->path);
 }
 
+/* A directory that is not shown itself may have things under it that are. */
+static void withdraw(struct table *table, const char *directory)
+{
+    for (struct sight *sight = sight_at(table_oldest(table)), *next; sight; sight = next) {
+        next = sight_at(table_newer(&sight->entry));
+        bool is_own = sight->kind == SIGHT_PRIVATE || sight->kind == SIGHT_HOME;
+        if (!is_own && !path_is_within(sight->path, CELL_DIRECTORY) &&
+            path_is_within(sight->path, directory))
+            drop(table, sight);
+    }
+}
+
 bool view_guard(struct view *view, enum sight_kind kind, const char *path, const char *why,
                 bool firmly)
 {
@@ -107,8 +140,12 @@ bool view_guard(struct view *view, enum sight_kind kind, const char *path, const
     const struct sight *there = view_find(view, trail.real);
     if (there && there->chosen && !firmly)
         return true;
-    if (kind == SIGHT_HIDDEN ? view_shows(view, trail.real) : view_can_change(view, trail.real))
+    if (kind == SIGHT_HIDDEN ? view_shows(view, trail.real) : view_can_change(view, trail.real)) {
         view_add(view, kind, trail.real, NULL, why);
+    } else if (kind == SIGHT_HIDDEN && firmly) {
+        withdraw(&view->sights, trail.real);
+        withdraw(&view->pins, trail.real);
+    }
     view_pin_trail(view, &trail);
     return true;
 }
@@ -129,14 +166,31 @@ static int compare_paths(const void *left, const void *right)
     return strcmp((*(struct sight *const *)left)->path, (*(struct sight *const *)right)->path);
 }
 
-/* Moving a directory would take a guard along, and leave its old place free for another file. */
+/*
+ * Moving a directory would take a guard along, and leave its old place free for another file. One
+ * of the command's own would take it out of the warden's sight.
+ */
 static void pin_parents(struct view *view, const struct sight *sight)
 {
+    bool watched = sight->kind >= SIGHT_LOCKED && !path_is_within(sight->path, CELL_DIRECTORY);
     struct slice above = slice_of(sight->path), name;
     while (slice_next_back(&above, '/', &name) && above.length) {
         CLEANUP(string_free) char *parent = slice_to_string(above);
-        pin(view, parent);
+        const struct sight *around = view_covering(view, parent);
+        if (watched && around && (around->kind == SIGHT_HOME || around->kind == SIGHT_PRIVATE) &&
+            strcmp(around->path, parent) != 0)
+            insert(&view->pins, parent);
+        else
+            pin(view, parent);
     }
+}
+
+/* A mount on the file would keep programs from replacing it, as git does with its config. */
+static bool needs_no_mount(const struct view *view, const struct sight *sight)
+{
+    struct stat status;
+    return sight->kind == SIGHT_WRITABLE && is_in_writable_directory(view, sight->path) &&
+           stat(sight->path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 void view_finish(struct view *view)
@@ -155,6 +209,7 @@ void view_finish(struct view *view)
             drop(&view->sights, sorted[i]);
         } else {
             table_renew(&view->sights, &sorted[i]->entry);
+            sorted[i]->unmounted = needs_no_mount(view, sorted[i]);
             pin_parents(view, sorted[i]);
         }
     }

@@ -39,8 +39,9 @@ struct sight {
     enum sight_kind kind;
     char *path, *source;
     const char *why;
-    bool chosen;  /* by an option, so no default replaces it */
-    bool lacking; /* it is a directory that has to be made before it can be locked */
+    bool chosen;    /* by an option, so no default replaces it */
+    bool lacking;   /* it is a directory that has to be made before it can be locked */
+    bool unmounted; /* its directory already shows it in this way */
 };
 
 struct view {
@@ -76,6 +77,9 @@ void view_add_links(struct view *view, const struct trail *trail);
 
 /* The first of the trail's links that a command could have made, or NULL. */
 const char *view_doubtful_link(const struct view *view, const struct trail *trail);
+
+/* Whether a command can change neither the file that the path leads to, nor where it leads. */
+bool view_keeps_safe(const struct view *view, const char *path);
 
 /* Keeps the path leading where it does: no name on the way can be moved or removed. */
 void view_pin_trail(struct view *view, const struct trail *trail);

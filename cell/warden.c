@@ -12,6 +12,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,7 +28,8 @@ struct post {
     int front, init, inits_end;
     struct bubblewrap bubblewrap;
     struct namespaces namespaces;
-    int mount_table;
+    int mount_table, host_root;
+    int input, guarded_input; /* if stdin is a file; else 0 */
     struct error uncaptured;
 };
 
@@ -54,8 +56,34 @@ static bool enter_namespaces(struct post *post, struct error *error)
 
     /* Its ports are its own, so a server inside may have port 80. */
     write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    write_setting("/proc/sys/net/ipv4/ping_group_range", "0 0");
     post->namespaces.host = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-    return post->namespaces.host >= 0 || fail_errno(error, "cannot open a mount namespace");
+    post->host_root = open("/", O_PATH | O_CLOEXEC);
+    return (post->namespaces.host >= 0 && post->host_root >= 0) ||
+           fail_errno(error, "cannot open a mount namespace");
+}
+
+/* Through /dev/stdin, a file that was given for reading could be opened again for writing. */
+static bool guard_input(struct post *post, struct error *error)
+{
+    struct stat status;
+    if (fstat(STDIN_FILENO, &status) != 0 || !S_ISREG(status.st_mode) || !status.st_nlink ||
+        (fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) != O_RDONLY ||
+        (status.st_uid != geteuid() && access("/dev/stdin", W_OK) != 0))
+        return true;
+    post->input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    post->guarded_input = mounts_reopen_read_only(STDIN_FILENO);
+    return (post->guarded_input >= 0 &&
+            lseek(post->guarded_input, lseek(post->input, 0, SEEK_CUR), SEEK_SET) >= 0 &&
+            dup2(post->guarded_input, STDIN_FILENO) >= 0) ||
+           fail(error, "the file on stdin cannot be kept from being changed; pipe it in instead");
+}
+
+/* Whoever reads the file next goes on from where the command stopped. */
+static void give_input_back(const struct post *post)
+{
+    if (post->guarded_input > 0)
+        lseek(post->input, lseek(post->guarded_input, 0, SEEK_CUR), SEEK_SET);
 }
 
 static bool set_up_network(struct post *post, struct error *error)
@@ -101,7 +129,8 @@ static bool patrol(const struct post *post, struct error *error)
         {.fd = post->mount_table, .events = POLLPRI},
     };
     while (!events[0].revents && !events[1].revents) {
-        if (!mounts_mend(post->view, post->namespaces, error) || !mounts_sweep(post->view, error))
+        if (!mounts_mend(post->view, post->namespaces, error) ||
+            !mounts_sweep(post->view, post->host_root, error))
             return false;
         poll(events, COUNT_OF(events), PATROL_INTERVAL);
     }
@@ -116,7 +145,7 @@ static _Noreturn void keep_post(struct post *post)
     pid_t front = getppid();
     prctl(PR_SET_NAME, "eclusa-warden");
 
-    bool started = enter_namespaces(post, &error) &&
+    bool started = enter_namespaces(post, &error) && guard_input(post, &error) &&
                    bubblewrap_start(&post->bubblewrap, post->bwrap, post->view, user, group,
                                     post->inits_end, &error);
     descriptor_close(&post->inits_end);
@@ -125,7 +154,8 @@ static _Noreturn void keep_post(struct post *post)
     bool sound = sealed && patrol(post, &error);
     if (started)
         bubblewrap_stop(&post->bubblewrap);
-    if ((sealed && !mounts_sweep(post->view, &error)) || !sound)
+    give_input_back(post);
+    if ((sealed && !mounts_sweep(post->view, post->host_root, &error)) || !sound)
         note_send(post->front, NOTE_FAILED, 0, error.message, -1);
 
     /* The front may have stopped along with a command that has since been ended. */

@@ -4,6 +4,7 @@
 #include "policy/policy.h"
 
 #include <stdio.h>
+#include <sys/un.h>
 
 #define TTL_MAX (36500 * DAY)
 
@@ -14,7 +15,8 @@ static bool read_listener(const char *text, char **listener, struct error *error
     if (slice_skip(&path, SLICE(UNIX_PREFIX)) && path.length) {
         CLEANUP(string_free) char *absolute = path_absolute(path.data);
         *listener = string_format(UNIX_PREFIX "%s", absolute);
-        return true;
+        return strlen(absolute) < sizeof((struct sockaddr_un){0}.sun_path) ||
+               fail(error, "%s is too long for a socket's path", absolute);
     }
     struct endpoint endpoint;
     if (!socket_parse_endpoint(slice_of(text), &endpoint, error))

@@ -52,12 +52,20 @@ static bool give_output(struct slice bytes)
     return true;
 }
 
+/* ssh would show nothing of the reply that it gets on a connection that is inspected. */
+static void mention_inspection(struct slice first)
+{
+    if (slice_starts_with(first, SLICE("HTTP/1.1 400 ")) &&
+        slice_contains(first, SLICE("\nProxy-Status: eclusa;")))
+        report("the proxy expected TLS or HTTP; other protocols need a rule with \"tunnel: true\"");
+}
+
 /* It never waits to send, since the server may be waiting for us to read. */
 static bool relay(int fd, struct error *error)
 {
     SCOPED_BUFFER(unsent);
     char piece[PIECE];
-    for (bool reading = true;;) {
+    for (bool reading = true, heard = false;;) {
         struct slice waiting = buffer_slice(&unsent);
         struct pollfd events[] = {
             {.fd = fd, .events = (short)(POLLIN | (waiting.length ? POLLOUT : 0))},
@@ -67,6 +75,9 @@ static bool relay(int fd, struct error *error)
         ssize_t count = recv(fd, piece, sizeof piece, MSG_DONTWAIT);
         if (count == 0)
             return true;
+        if (count > 0 && !heard)
+            mention_inspection((struct slice){piece, (size_t)count});
+        heard |= count > 0;
         if (!is_passing(count) || (count > 0 && !give_output((struct slice){piece, (size_t)count})))
             return fail_errno(error, "the connection was cut");
 

@@ -90,6 +90,18 @@ static enum outcome read_secrets(struct sandbox *sandbox, const struct home *hom
     return valid ? OUTCOME_DONE : OUTCOME_INVALID;
 }
 
+/* jansson would not say which key has the wrong type. */
+static bool check_types(const json_t *order, struct error *error)
+{
+    static const char *const texts[] = {"name",       "profile", "group",       "listen",
+                                        "proxy_host", "ca_path", "java_ca_path"};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (json_object_get(order, texts[i]) && !json_is_string(json_object_get(order, texts[i])))
+            return fail(error, "\"%s\" is a string", texts[i]);
+    const json_t *both = json_object_get(order, "require_both");
+    return !both || json_is_boolean(both) || fail(error, "\"require_both\" is true or false");
+}
+
 enum outcome order_read(struct order *order, const struct home *home, struct slice body,
                         struct error *error)
 {
@@ -107,6 +119,8 @@ enum outcome order_read(struct order *order, const struct home *home, struct sli
     json_t *ttl = NULL, *source_list = NULL, *source = NULL, *secrets = NULL;
     int needs_both = false;
     drop_nulls(order->json);
+    if (!check_types(order->json, error))
+        return OUTCOME_INVALID;
     // clang-format off
     if (json_unpack_ex(order->json, &fault, JSON_STRICT, "{ss s?s s?s s?s s?o s?o s?o s?b s?o s?s s?s s?s}",
                        "name", &application.name,

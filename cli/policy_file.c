@@ -22,9 +22,40 @@ static char *real_path_of(const char *path, struct error *error)
     return exists ? TAKE(real) : string_format("%s/%s", real, basename(path));
 }
 
+static bool is_in_home(const struct policy_file *file)
+{
+    CLEANUP(string_free) char *home = realpath(file->home->directory, NULL);
+    return home && path_is_within(file->real_path, home);
+}
+
+static bool is_any_run_under_way(const struct home *home)
+{
+    CLEANUP(json_decref_at)
+    json_t *instances = instances_ask(home, "GET", ROUTE_STATUS, NULL, &(struct error){{0}});
+    size_t i;
+    const json_t *instance;
+    json_array_foreach(instances, i, instance)
+        if (json_object_get(instance, "run") || json_object_get(instance, "error"))
+            return true;
+    return false;
+}
+
+/* A run's command could hold the lock on a project's directory, to keep its rules as they are. */
+static bool take_locks(struct policy_file *file, struct error *error)
+{
+    CLEANUP(string_free) char *projects = home_file(file->home, PROJECTS_DIRECTORY);
+    CLEANUP(string_free) char *directory = path_parent(file->real_path);
+    bool has_had_runs = file_exists(projects);
+    if (has_had_runs && (file->home_lock = directory_lock(projects, error)) < 0)
+        return false;
+    file->in_reach = has_had_runs && !is_in_home(file) && is_any_run_under_way(file->home);
+    return file->in_reach || (file->lock = directory_lock(directory, error)) >= 0;
+}
+
 bool policy_file_open(struct policy_file *file, const struct home *home, struct error *error)
 {
-    *file = (struct policy_file){.home = home, .lock = -1, .edit.profile = profile_given};
+    *file = (struct policy_file){
+        .home = home, .lock = -1, .home_lock = -1, .edit.profile = profile_given};
     const char *named = home_named_policy(policy_given);
     if (named && preset_find(slice_of(named)))
         return fail(error, "%s is a preset, and those never change; edit a file that includes it",
@@ -37,11 +68,7 @@ bool policy_file_open(struct policy_file *file, const struct home *home, struct 
     CLEANUP(string_free) char *own = home_file(home, POLICY_FILE);
     file->edit.file = file->path = path_absolute(named ? named : own);
     file->revision.file = file->real_path = real_path_of(file->path, error);
-    if (!file->real_path)
-        return false;
-    CLEANUP(string_free) char *directory = path_parent(file->real_path);
-    file->lock = directory_lock(directory, error);
-    if (file->lock < 0)
+    if (!file->real_path || !take_locks(file, error))
         return false;
 
     file->existed = file_exists(file->path);
@@ -59,6 +86,7 @@ bool policy_file_open(struct policy_file *file, const struct home *home, struct 
 void policy_file_close(struct policy_file *file)
 {
     descriptor_close(&file->lock);
+    descriptor_close(&file->home_lock);
     policy_release(file->policy);
     buffer_free(&file->edit.text);
     string_free(&file->path);
@@ -75,18 +103,6 @@ void policy_file_start_over(struct policy_file *file, const char *preset)
                   "include:\n"
                   "  - %s\n",
                   preset);
-}
-
-static bool is_any_run_under_way(const struct home *home)
-{
-    CLEANUP(json_decref_at)
-    json_t *instances = instances_ask(home, "GET", ROUTE_STATUS, NULL, &(struct error){{0}});
-    size_t i;
-    const json_t *instance;
-    json_array_foreach(instances, i, instance)
-        if (json_object_get(instance, "run") || json_object_get(instance, "error"))
-            return true;
-    return false;
 }
 
 /*
@@ -108,12 +124,6 @@ static bool rewrite(const struct policy_file *file, struct slice text, struct er
     return true;
 }
 
-static bool is_in_home(const struct policy_file *file)
-{
-    CLEANUP(string_free) char *home = realpath(file->home->directory, NULL);
-    return home && path_is_within(file->real_path, home);
-}
-
 bool policy_file_save(struct policy_file *file, struct error *error)
 {
     struct slice text = buffer_slice(&file->edit.text);
@@ -126,7 +136,7 @@ bool policy_file_save(struct policy_file *file, struct error *error)
     bool had_owner = stat(file->path, &old) == 0;
     if (had_owner && access(file->path, W_OK) != 0)
         return fail_errno(error, "cannot write %s", file->path);
-    if (had_owner && !is_in_home(file) && is_any_run_under_way(file->home))
+    if (had_owner && file->in_reach)
         return rewrite(file, text, error);
     if (!file_replace(file->real_path, text, old.st_mode & 0777, error))
         return false;

@@ -12,8 +12,9 @@ struct policy_file {
     struct revision revision;
     char *path;      /* as named, but absolute: includes are found beside this */
     char *real_path; /* with links followed: this is what is replaced */
-    int lock;
+    int lock, home_lock;
     bool existed;
+    bool in_reach;         /* perhaps, of the command of a run that is under way */
     struct policy *policy; /* once it is saved */
 };
 

@@ -44,7 +44,10 @@ bool proxy_find(struct proxy *proxy, const char *given, struct error *error)
 
     struct slice rest = slice_of(url), address;
     slice_skip(&rest, SLICE("http://"));
-    slice_next_back(&rest, '@', &address);
+    if (slice_starts_with(rest, SLICE(UNIX_PREFIX)))
+        slice_next_back(&rest, '\0', &address); /* all of it, since a path may have an "@" */
+    else
+        slice_next_back(&rest, '@', &address);
     if (rest.data)
         take_credentials(proxy, rest);
     buffer_add(&proxy->label, address);

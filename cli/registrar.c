@@ -26,6 +26,9 @@ static enum outcome refuse_missing(struct invocation *invocation, const char *na
 {
     error_set(&invocation->error, "there is no sandbox \"%s\" in %s; see `eclusa sandbox ls`", name,
               invocation->home.directory);
+    if (slice_starts_with(slice_of(name), SLICE("run-")))
+        error_prefix(&invocation->error,
+                     "a run has no password or secrets of its own, and is gone when it ends");
     return OUTCOME_MISSING;
 }
 

@@ -192,6 +192,11 @@ static _Noreturn void become_keeper(struct run *run)
     _exit(served ? STATUS_YES : STATUS_FAILED);
 }
 
+static bool is_out_of_reach(const struct run_settings *settings, const char *path)
+{
+    return view_keeps_safe(&CONTAINER_OF(settings, struct run, settings)->view, path);
+}
+
 static bool start_keeper(struct run *run, struct error *error)
 {
     uint32_t mark;
@@ -210,6 +215,7 @@ static bool start_keeper(struct run *run, struct error *error)
     settings->name = name;
     settings->command = run->invocation->operands[0]; /* its arguments may hold anything */
     settings->directory = run->view.directory;
+    settings->is_out_of_reach = is_out_of_reach;
     settings->terminal = job_terminal();
     settings->lifeline = ends[1];
     run->lifeline = ends[0];

@@ -10,10 +10,20 @@ size_t account_size(size_t workers)
     return (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
 }
 
+/* A clock that has been set back must not make a period last until it has caught up. */
+static struct window *window_at(struct account *account, struct limit limit, int64_t now)
+{
+    struct window *window = &account->windows[limit.measure][limit.period];
+    int64_t opened = window->opened;
+    if (opened - now > SECOND)
+        atomic_compare_exchange_strong(&window->opened, &opened, now);
+    return window;
+}
+
 /* Whoever wins the race to begin a period takes off what the last one used, and no more. */
 static struct window *current_window(struct account *account, struct limit limit, int64_t now)
 {
-    struct window *window = &account->windows[limit.measure][limit.period];
+    struct window *window = window_at(account, limit, now);
     int64_t opened = window->opened, used = window->used;
     if (period_is_over(limit.period, opened, now) &&
         atomic_compare_exchange_strong(&window->opened, &opened, now))
@@ -63,7 +73,7 @@ bool account_is_spent(struct account *account, const struct limits *limits, enum
 {
     for (enum period period = 0; period < PERIOD_COUNT; period++) {
         struct limit limit = {measure, period, limits->most[measure][period]};
-        const struct window *window = &account->windows[measure][period];
+        const struct window *window = window_at(account, limit, now);
         if (limit.most && window->used >= limit.most &&
             !period_is_over(period, window->opened, now)) {
             blame(window, limit, shortfall);

@@ -1,5 +1,6 @@
 #include "sandbox/usage.h"
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/wire.h"
 
@@ -92,6 +93,8 @@ bool usage_has_changed(const struct account *account, const struct usage *saved)
 static struct reading merge(enum period period, struct reading ours, struct reading saved,
                             struct reading stored, int64_t now)
 {
+    if (stored.opened - now > SECOND && ours.opened) /* the clock has been set back */
+        return ours;
     if (period_is_over(period, stored.opened, now))
         return ours;
     if (!period_is_over(period, ours.opened, now))

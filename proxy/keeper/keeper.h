@@ -20,6 +20,7 @@ struct run_settings {
     struct buffer listeners; /* of struct listener, opened in the sandbox's own network */
     const char *supplement;  /* to the policy, or NULL */
     const char *command, *directory;
+    bool (*is_out_of_reach)(const struct run_settings *, const char *path); /* of the command */
     dev_t terminal; /* that the command can read, or 0 */
     int lifeline;   /* it writes a byte here once it has started, and stops when this is closed */
 };

@@ -128,6 +128,14 @@ static bool remove_expired(const char *name)
     return true;
 }
 
+/* So that a command that is being ended is refused at once, and is not kept waiting. */
+static void close_runs_listeners(void)
+{
+    const struct run_settings *run = keeper.settings->run;
+    for (size_t i = 0; run && i < BUFFER_COUNT(&run->listeners, struct listener); i++)
+        listener_close(&BUFFER_ITEMS(&run->listeners, struct listener)[i]);
+}
+
 static void attend(struct task *task)
 {
     struct resident *resident = CONTAINER_OF(task, struct resident, task);
@@ -137,6 +145,7 @@ static void attend(struct task *task)
     }
     resident->expired |= resident->sandbox != NULL;
     stop_serving(resident);
+    close_runs_listeners();
     if (resident->expired && (keeper.settings->run || remove_expired(resident->name)))
         forget(resident);
     else if (resident->expired)
@@ -243,6 +252,7 @@ void residents_stop_listening(void)
 {
     RESIDENTS_FOREACH(resident)
         listener_close(&resident->listener);
+    close_runs_listeners();
 }
 
 void residents_forget(void)

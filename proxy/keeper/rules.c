@@ -1,5 +1,6 @@
 /* Loads the policy and the store, and gives the workers the policy and the secrets it names. */
 #include "common/file.h"
+#include "policy/image.h"
 #include "policy/preset.h"
 #include "proxy/keeper/state.h"
 #include "secrets/store.h"
@@ -117,6 +118,22 @@ bool rules_compile(const char *source, int fd, struct error *error)
             fail_errno(error, "cannot keep the policy"));
 }
 
+/* A run guards the files that its policy had when it began, and cannot guard more. */
+static bool check_out_of_reach(const struct policy *policy, struct error *error)
+{
+    const struct run_settings *run = keeper.settings->run;
+    const struct source_file *files = POLICY_TABLE(policy, TABLE_FILES, struct source_file);
+    for (size_t i = 0; run && i < POLICY_ROWS(policy, TABLE_FILES, struct source_file); i++) {
+        CLEANUP(string_free) char *path = slice_to_string(policy_text(policy, files[i].named));
+        if (!run->is_out_of_reach(run, path))
+            return fail(error,
+                        "the command of %s can change %s; end that run, look the file over, and "
+                        "start it again",
+                        run->name, path);
+    }
+    return true;
+}
+
 /* Sealed, so that no worker can change what the others enforce. */
 bool rules_put_in_force(int *fd, char **source, const struct revision *revision,
                         struct error *error)
@@ -124,7 +141,8 @@ bool rules_put_in_force(int *fd, char **source, const struct revision *revision,
     if (fcntl(*fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
         return fail_errno(error, "cannot seal the policy");
     CLEANUP(policy_release_at) struct policy *policy = policy_map(*fd, error);
-    if (!policy || (revision && !revision_explains(revision, keeper.policy, policy, error)))
+    if (!policy || !check_out_of_reach(policy, error) ||
+        (revision && !revision_explains(revision, keeper.policy, policy, error)))
         return false;
 
     policy_release(keeper.policy);

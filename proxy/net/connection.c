@@ -357,6 +357,11 @@ bool connection_is_full(const struct connection *connection)
            CONNECTION_QUEUE_MAX;
 }
 
+bool connection_is_sending(const struct connection *connection)
+{
+    return buffer_length(&connection->plaintext) || buffer_length(&connection->unsent);
+}
+
 void connection_end(struct connection *connection, bool confirmed)
 {
     encrypt_queued(connection);

@@ -75,6 +75,7 @@ void connection_consume(struct connection *connection, size_t size);
 /* The buffer to append to, during the running task. If `secret`, it is wiped after use. */
 struct buffer *connection_output(struct connection *connection, bool secret);
 bool connection_is_full(const struct connection *connection);
+bool connection_is_sending(const struct connection *connection);
 
 /* Ends the output only. Under TLS, `confirmed` says whether a close_notify comes first. */
 void connection_end(struct connection *connection, bool confirmed);

@@ -45,6 +45,14 @@ static bool start_attempt(struct dial *dial)
     return true;
 }
 
+/* Two run at most. The older goes on, in case the path is only slow. */
+static void make_room(struct dial *dial)
+{
+    for (size_t i = dial->started; dial->running > 1 && dial->started < dial->count && i-- > 0;)
+        if (dial->attempts[i].fd >= 0)
+            end_attempt(dial, &dial->attempts[i], ETIMEDOUT);
+}
+
 static void advance(struct task *task)
 {
     struct dial *dial = CONTAINER_OF(task, struct dial, task);
@@ -63,6 +71,7 @@ static void advance(struct task *task)
     }
 
     if (!dial->winner && next_is_due) {
+        make_room(dial);
         while (dial->started < dial->count && !start_attempt(dial))
             continue;
         timer_set(&dial->stagger,

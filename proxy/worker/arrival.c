@@ -69,8 +69,10 @@ enum client_state arrival_capture(struct client *client, const struct authority 
 {
     struct caller *caller = &client->caller;
     caller->target = *to;
-    if (!caller->identified && !settle_identity(client, NULL))
-        return client_refuse(client, REASON_UNIDENTIFIED);
+    if (!caller->identified && !settle_identity(client, NULL)) {
+        timer_set_in(&client->timer, SILENCE_BEFORE_REFUSAL);
+        return CLIENT_CAPTURED;
+    }
 
     nameserver_recall(caller->tenant, &caller->target.host);
     enum prospect prospect = prospect_of(client);
@@ -139,7 +141,12 @@ enum client_state arrival_captured(struct client *client)
     if (caller->target.host.literal)
         caller->target.host = name;
 
-    enum prospect prospect = prospect_of(client);
+    /* A stranger is told why in plain HTTP, but is not worth a certificate. */
+    if (!caller->identified &&
+        (opening != OPENING_WEB || input_of(client).data[0] == TLS_HANDSHAKE_RECORD))
+        return client_refuse(client, REASON_UNIDENTIFIED);
+
+    enum prospect prospect = caller->identified ? prospect_of(client) : PROSPECT_REFUSAL;
     if (opening == OPENING_WEB && prospect != PROSPECT_TUNNEL) {
         caller->inspected = true;
         timer_set_in(&client->timer, worker.settings.timeouts.head);

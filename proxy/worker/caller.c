@@ -9,13 +9,13 @@ static size_t seats_taken;
 
 /*
  * A sandbox may hold no more seats than are still free. One alone can have half of them, and there
- * is always room for the next. A seat may need two descriptors, and acceptor.c keeps a quarter
- * back.
+ * is always room for the next. A seat may need three descriptors, while it dials, and
+ * acceptor.c keeps a quarter back.
  */
 static bool has_its_share(const struct tenant *tenant)
 {
     size_t descriptors = descriptor_limit() - SMALLER(acceptor_count(), descriptor_limit());
-    return tenant_count() > 1 && tenant->seats + seats_taken >= descriptors / 8 * 3;
+    return tenant_count() > 1 && tenant->seats + seats_taken >= descriptors / 4;
 }
 
 enum reason caller_seat(struct caller *caller, struct shortfall *shortfall)

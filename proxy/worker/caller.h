@@ -24,7 +24,8 @@ struct caller {
     struct authority target;
     enum scheme scheme; /* by what the client then spoke */
 
-    bool opaque; /* it has shown that it speaks neither TLS nor HTTP */
+    bool to_host_port; /* so its TLS may ask for any name, or none */
+    bool opaque;       /* it has shown that it speaks neither TLS nor HTTP */
 
     LIST_ENTRY(caller) of_tenant;
     TAILQ_ENTRY(caller) of_strangers;

@@ -215,6 +215,7 @@ static enum client_state capture(struct client *client, int fd, enum way way)
     if (!socket_destination(fd, &destination))
         return client_close(client);
     struct authority to = {.host = {"localhost", sizeof "localhost" - 1}, .port = destination.port};
+    client->caller.to_host_port = way != WAY_TRANSPARENT;
     if (way == WAY_TRANSPARENT)
         host_from_address(destination.address, &to.host);
     return arrival_capture(client, &to);

@@ -356,6 +356,7 @@ static enum stage inject_and_send(struct exchange *exchange)
     exchange->progressed = clock_steady();
     if (exchange->decision.tunnel) {
         relay->tunnel = true;
+        relay->hello_passed = exchange->caller->to_host_port;
         accept_connect(exchange);
         exchange_record_opening(exchange);
         return STAGE_STREAM;

@@ -22,6 +22,12 @@ bool nameserver_answer(const struct peer *peer, struct slice query, struct buffe
     /* A query has no password, and a stand-in gives nothing away, so an address is sign enough. */
     const struct tenant *tenant = peer->claimant ? peer->claimant : identify(peer, NULL);
     enum dns_code code = tenant && !tenant->gone ? question.code : DNS_REFUSED;
+    if (code == DNS_REFUSED && question.wants_ipv4 &&
+        slice_is(host_name(&question.name), PROBE_HOST)) {
+        /* Whoever asks may learn that this is the stub. */
+        dns_write_answer(answer, &question, DNS_NO_ERROR, &STAND_IN_RANGE.first, 0);
+        return true;
+    }
     if (code != DNS_NO_ERROR || !question.wants_ipv4) {
         dns_write_answer(answer, &question, code, NULL, 0);
         return true;

@@ -103,7 +103,8 @@ static enum relay_result move_up(struct relay *relay)
         if (has_overrun(relay))
             return RELAY_FAILED;
         if (!passed)
-            return give_up(relay, REASON_HOST_MISMATCH, (struct part){.fault = "the hello's name"});
+            return give_up(relay, REASON_HOST_MISMATCH,
+                           (struct part){.fault = "its TLS hello does not name the tunnel's host"});
         result = RELAY_MOVED;
     }
     return result;

@@ -11,10 +11,11 @@ static struct address address_of(uint16_t number)
 }
 
 /* Another worker may be writing the entry, so its number is read again after its name. */
-static bool find(const struct stand_ins *book, uint16_t number, struct host *name)
+static bool find(const struct stand_ins *book, uint16_t number, struct host *name, unsigned *age)
 {
     unsigned written = book->written;
-    for (size_t i = 0; i < SMALLER(written, STAND_INS_MAX); i++) {
+    for (*age = 0; *age < SMALLER(written, STAND_INS_MAX); ++*age) {
+        size_t i = (written - 1 - *age) % STAND_INS_MAX;
         if (book->numbers[i] != number)
             continue;
         char copy[sizeof book->names[i]];
@@ -35,10 +36,14 @@ struct address stand_in_for(struct stand_ins *book, const struct host *name)
         number = (uint16_t)hash_slice(host_name(name), seed);
         if (number % 256 == 0 || number % 256 == 255)
             continue; /* some clients take these for a network's own addresses */
-        if (!find(book, number, &holder))
+        unsigned age;
+        if (!find(book, number, &holder, &age))
             break;
-        if (host_equal(&holder, name))
+        if (!host_equal(&holder, name))
+            continue;
+        if (age < STAND_INS_MAX / 2)
             return address_of(number);
+        break; /* it is written again, so that this answer is good for a while */
     }
 
     size_t entry = book->written++ % STAND_INS_MAX;
@@ -52,5 +57,6 @@ struct address stand_in_for(struct stand_ins *book, const struct host *name)
 bool stand_in_name(const struct stand_ins *book, struct address address, struct host *name)
 {
     uint16_t number = (uint16_t)(address.bytes[14] << 8 | address.bytes[15]);
-    return number && range_contains(STAND_IN_RANGE, address) && find(book, number, name);
+    return number && range_contains(STAND_IN_RANGE, address) &&
+           find(book, number, name, &(unsigned){0});
 }

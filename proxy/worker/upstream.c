@@ -17,14 +17,19 @@ struct upstream {
     struct route_key key;
     size_t key_length;
 
-    /* While it is idle. */
+    /* While it is idle or parting. */
     struct table_entry entry;
     struct task watcher;
     int64_t idle_since;
+
+    /* While it sends its last bytes. */
+    struct connection *parting;
+    TAILQ_ENTRY(upstream) of_parting;
 };
 
 static struct table pool;
 static struct timer sweep_timer;
+static TAILQ_HEAD(, upstream) partings = TAILQ_HEAD_INITIALIZER(partings);
 
 static struct slice make_key(const struct route *route, struct route_key *key)
 {
@@ -48,10 +53,39 @@ static void leave_pool(struct upstream *upstream)
     task_cancel(&upstream->watcher);
 }
 
+static void on_parted(struct task *task)
+{
+    struct upstream *upstream = CONTAINER_OF(task, struct upstream, watcher);
+    TAILQ_REMOVE(&partings, upstream, of_parting);
+    free(upstream);
+}
+
+/* Of a sandbox's that began before `before`, cuts all but the `kept` newest. */
+static void cut_partings(uint64_t tenant, int64_t before, size_t kept)
+{
+    struct upstream *upstream;
+    size_t seen = 0;
+    TAILQ_FOREACH(upstream, &partings, of_parting)
+        if (upstream->key.tenant == tenant && upstream->parting && upstream->idle_since < before &&
+            ++seen > kept)
+            connection_close(upstream->parting, CLOSE_AT_ONCE);
+}
+
+/* Its client may have gone, and no limit then counts it, so only a few may stay for long. */
 static void close_upstream(struct upstream *upstream)
 {
+    if (!connection_is_sending(upstream->http1.connection)) {
+        http1_close(&upstream->http1);
+        free(upstream);
+        return;
+    }
+    upstream->idle_since = clock_steady();
+    upstream->watcher.run = on_parted;
+    upstream->parting = upstream->http1.connection;
+    cut_partings(upstream->key.tenant, upstream->idle_since - PARTING_TIME, SLOW_PARTINGS_MAX);
+    TAILQ_INSERT_HEAD(&partings, upstream, of_parting);
+    connection_follow(&upstream->parting, &upstream->watcher);
     http1_close(&upstream->http1);
-    free(upstream);
 }
 
 static void close_idle(struct upstream *upstream)
@@ -170,6 +204,7 @@ void upstreams_close_idle(void)
 
 void upstreams_close_idle_of(uint64_t tenant)
 {
+    cut_partings(tenant, NEVER, 0);
     for (struct upstream *upstream = upstream_at(table_oldest(&pool)), *next; upstream;
          upstream = next) {
         next = upstream_at(table_newer(&upstream->entry));

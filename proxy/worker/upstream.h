@@ -9,6 +9,10 @@
 #include "proxy/http/http1.h"
 
 #define POOL_SIZE_MAX 1024
+
+/* Of a sandbox's closed connections whose origins are this slow to take their last bytes. */
+#define PARTING_TIME SECOND
+#define SLOW_PARTINGS_MAX 8
 #define POOL_IDLE_TIME MINUTE
 
 struct route {

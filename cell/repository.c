@@ -1,0 +1,155 @@
+/* What git keeps in a project, and would obey on the host after the command has gone. */
+#include "cell/plan.h"
+#include "common/file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <openssl/evp.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char *const why = "git on the host would run what it names";
+
+/* These are a command's to have made, so one may be a pipe that nobody will ever write. */
+static bool read_plain_file(const char *path, size_t limit, struct buffer *contents)
+{
+    struct stat status;
+    CLEANUP(descriptor_close) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+           file_read_descriptor(fd, path, limit, contents, &(struct error){{0}});
+}
+
+static void lock_if_linked(struct view *view, const char *path, const char *name, unsigned type)
+{
+    (void)name;
+    if (type == DT_LNK)
+        view_guard(view, SIGHT_LOCKED, path, why, false);
+}
+
+/* Only the sections that include another file have a key named "path". */
+static void lock_includes(struct view *view, const char *config)
+{
+    SCOPED_BUFFER(contents);
+    if (!read_plain_file(config, MIB, &contents))
+        return;
+    for (struct slice rest = buffer_slice(&contents), line, key, value;
+         slice_next(&rest, '\n', &line);) {
+        if (!slice_cut(line, '=', &key, &value) || !slice_is_nocase(slice_trim(key), "path"))
+            continue;
+        CLEANUP(string_free) char *named = slice_to_string(slice_trim(value));
+        CLEANUP(string_free) char *path = path_beside(config, named);
+        if (!path_is_directory(path) && !view_find(view, path))
+            view_guard(view, SIGHT_LOCKED, path, why, false);
+    }
+}
+
+static void guard_repository(struct view *view, const char *directory);
+
+/* A submodule's name may have slashes, so its repository may lie some levels down. */
+static void visit_in_repository(struct view *view, const char *path, const char *name,
+                                unsigned type)
+{
+    (void)name;
+    CLEANUP(string_free) char *head = string_format("%s/HEAD", path);
+    if (type == DT_DIR && file_exists(head))
+        guard_repository(view, path);
+    else if (type == DT_DIR)
+        plan_visit(view, path, visit_in_repository);
+}
+
+/* git runs programs that these name. With "commondir" it reads them from wherever that says. */
+static void guard_repository(struct view *view, const char *directory)
+{
+    static const char *const names[] = {"config.worktree", "config", "hooks", "commondir"};
+    CLEANUP(string_free) char *common = string_format("%s/commondir", directory);
+    bool is_worktree = file_exists(common);
+    if (access(directory, R_OK | X_OK) != 0) {
+        view_guard(view, SIGHT_HIDDEN, directory, "it cannot be searched", true);
+        return;
+    }
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        CLEANUP(string_free) char *path = string_format("%s/%s", directory, names[i]);
+        bool is_read_here = i == 0 || !is_worktree;
+        if (view_guard(view, SIGHT_LOCKED, path, why, false) || !is_read_here ||
+            !view_can_change(view, path))
+            continue;
+        if (file_exists(path)) /* a link that leads nowhere yet */
+            view_add(view, SIGHT_HIDDEN, path, NULL, why);
+        else if (strcmp(names[i], "hooks") == 0)
+            view_add(view, SIGHT_LOCKED, path, NULL, why)->lacking = true;
+        else
+            view_add(view, SIGHT_BANNED, path, NULL, why);
+    }
+    CLEANUP(string_free) char *config = string_format("%s/config", directory);
+    CLEANUP(string_free) char *hooks = string_format("%s/hooks", directory);
+    CLEANUP(string_free) char *modules = string_format("%s/modules", directory);
+    CLEANUP(string_free) char *worktrees = string_format("%s/worktrees", directory);
+    lock_includes(view, config);
+    if (!view_can_change(view, hooks))
+        plan_visit(view, hooks, lock_if_linked);
+    plan_visit(view, modules, visit_in_repository);
+    plan_visit(view, worktrees, visit_in_repository);
+}
+
+/* ".git" is the repository, a link to it, or a file that says where it is. */
+void plan_dot_git(struct view *view, const char *path)
+{
+    SCOPED_BUFFER(contents);
+    CLEANUP(string_free) char *named = NULL;
+    if (read_plain_file(path, PATH_MAX, &contents)) {
+        struct slice text = buffer_slice(&contents);
+        slice_skip(&text, SLICE("gitdir: "));
+        CLEANUP(string_free)
+        char *target = slice_to_string(slice_first(text, slice_find(text, '\n')));
+        named = path_beside(path, target);
+    }
+    if (!path_is_directory(path))
+        view_guard(view, SIGHT_LOCKED, path, "it says where the repository is", false);
+
+    CLEANUP(trail_free) struct trail trail;
+    if (trail_follow(&trail, named ? named : path, &(struct error){{0}}) &&
+        path_is_directory(trail.real)) {
+        view_pin_trail(view, &trail);
+        if (view_can_change(view, trail.real))
+            guard_repository(view, trail.real);
+    }
+}
+
+void plan_if_repository(struct view *view, const char *directory)
+{
+    CLEANUP(string_free) char *head = string_format("%s/HEAD", directory);
+    CLEANUP(string_free) char *objects = string_format("%s/objects", directory);
+    CLEANUP(string_free) char *common = string_format("%s/commondir", directory);
+    if (file_exists(head) && (file_exists(objects) || file_exists(common)))
+        guard_repository(view, directory);
+}
+
+static bool has_name_of(struct slice index, struct slice object, const EVP_MD *algorithm)
+{
+    uint8_t name[EVP_MAX_MD_SIZE];
+    unsigned length;
+    return EVP_Digest(object.data, object.length, name, &length, algorithm, NULL) &&
+           slice_contains(index, (struct slice){(const char *)name, length});
+}
+
+/* The index is not parsed: whoever put the digest of these contents anywhere in it knew them. */
+bool is_in_git_index(const char *path)
+{
+    SCOPED_BUFFER(contents);
+    SCOPED_BUFFER(object);
+    if (!read_plain_file(path, MIB, &contents) || !buffer_length(&contents))
+        return false;
+    buffer_printf(&object, "blob %zu%c", buffer_length(&contents), '\0');
+    buffer_add(&object, buffer_slice(&contents));
+
+    for (struct slice above = slice_of(path), name; slice_next_back(&above, '/', &name);) {
+        CLEANUP(string_free) char *file = string_format("%.*s/.git/index", SLICE_ARGS(above));
+        SCOPED_BUFFER(index);
+        if (read_plain_file(file, 256 * MIB, &index))
+            return has_name_of(buffer_slice(&index), buffer_slice(&object), EVP_sha1()) ||
+                   has_name_of(buffer_slice(&index), buffer_slice(&object), EVP_sha256());
+    }
+    return false;
+}
