@@ -294,19 +294,23 @@ def test_any_other_client_is_reset(capture, eclusa, make_origin, premises, name)
     assert not origin.connections
 
 
-def test_a_refused_client_that_says_nothing_is_recorded_all_the_same(capture, eclusa, premises):
-    proxy = capture([], "--head-timeout", "300ms")
-    waiting = premises.dial(premises.ana, "waiting.test", 25)
-    leaving = premises.dial(premises.ana, "leaving.test", 25)
-    distrustful = premises.dial(premises.ana, "distrustful.test", 443)
+def test_a_refused_client_that_waits_for_a_greeting_is_reset(capture, eclusa, premises):
+    capture([], "--head-timeout", "200ms")
 
-    leaving.socket.close()
+    assert_reset(premises.dial(premises.ana, "mail.test", 25))
+    assert eclusa.record(host="mail.test", port=25)["reason"] == "not_allowed"
+
+
+def test_a_refused_client_that_makes_no_request_is_recorded(capture, eclusa, premises):
+    proxy = capture([])
+
+    premises.dial(premises.ana, "leaving.test", 25).socket.close()
     with pytest.raises(ssl.SSLCertVerificationError):
-        proxy.start_tls(distrustful, "distrustful.test", ssl.create_default_context())
+        proxy.start_tls(premises.dial(premises.ana, "distrustful.test", 443), "distrustful.test",
+                        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
 
-    assert_reset(waiting)
-    for name in "waiting", "leaving", "distrustful":
-        assert eclusa.record(host=f"{name}.test", decision="deny")["reason"] == "not_allowed"
+    for name in "leaving.test", "distrustful.test":
+        assert eclusa.record(host=name, decision="deny")["reason"] == "not_allowed"
 
 
 def test_a_stand_in_cannot_front_for_another_name(capture, eclusa, make_origin, premises):
