@@ -271,8 +271,9 @@ def test_ssh_shows_why_it_is_refused(serve, ssh_origin):
     assert not ssh_origin.connections
 
 
-def test_ssh_needs_a_rule_with_a_tunnel(eclusa, serve, ssh_origin):
+def test_ssh_shows_that_the_rule_needs_a_tunnel(eclusa, serve, ssh_origin):
     result = ssh(serve([ssh_origin.rule()]), ssh_origin, "true", check=False)
 
     assert result.returncode == 255 and not ssh_origin.connections
+    assert "tunnel" in result.stderr
     eclusa.record(host="git.test", decision="deny")

@@ -201,14 +201,18 @@ def test_a_connection_that_was_not_diverted_does_not_loop(machine, serve):
     assert reply.status == 403 and proxy.status()["requests"] == 1
 
 
-def test_a_guest_that_is_no_sandbox_gets_no_answer_and_no_connection(eclusa, make_origin, premises):
+def test_a_guest_that_is_no_sandbox_is_refused_everything(eclusa, make_origin, premises):
     origin = make_origin(tls=False)
-    premises.serve([origin.rule()])
+    premises.serve([origin.rule(tunnel=True)])
     premises.confine()
+    plain, other = (Wire(premises.ana.connect(ELSEWHERE[4], origin.port)) for _ in range(2))
+
+    other.send("SSH-2.0-client\r\n")
 
     assert premises.look_up(premises.ana, "api.test").code == REFUSED
-    assert Wire(premises.ana.connect(ELSEWHERE[4], origin.port)).read_to_close() == b""
-    assert "sandbox" not in eclusa.record(reason="unidentified", host=ELSEWHERE[4])
+    assert get(plain, origin.authority).refusal == (407, "unidentified")
+    assert other.read_to_close() == b"" and not origin.connections
+    assert "sandbox" not in eclusa.record(reason="unidentified")
 
 
 def test_an_anonymous_range_makes_its_guests_the_default_sandbox(eclusa, make_origin, premises):
