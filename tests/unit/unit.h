@@ -35,16 +35,22 @@ void add_repeated(struct buffer *out, const char *text, size_t times);
 size_t draw(uint64_t *seed, size_t bound);
 
 /* Each returns how many of its tests failed. */
+int run_account_tests(void);
 int run_address_class_tests(void);
 int run_buffer_tests(void);
 int run_chunked_tests(void);
 int run_clock_tests(void);
 int run_decision_tests(void);
+int run_dns_message_tests(void);
 int run_head_tests(void);
 int run_hello_tests(void);
 int run_host_tests(void);
 int run_leaf_tests(void);
+int run_limits_tests(void);
+int run_lookalike_tests(void);
 int run_path_tests(void);
 int run_pattern_tests(void);
+int run_socks_tests(void);
+int run_stand_in_tests(void);
 int run_table_tests(void);
 int run_text_tests(void);
