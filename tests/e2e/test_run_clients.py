@@ -31,6 +31,7 @@ APT = ("-o Dir::Etc::SourceList=$PWD/sources.list -o Dir::Etc::SourceParts=- "
 # What it needs, a script in which $1 is the origin's URL, and what that prints.
 CLIENTS = {
     "curl": ("curl", "curl -sS $1/hello", "from the origin"),
+    "system bundle": ("curl", "env -i curl -sS $1/hello", "from the origin"),
     "wget": ("wget", "wget -nv -O - $1/hello", "from the origin"),
     "git": ("git", "git ls-remote $1/app.git", "from-the-origin"),
     "apt": ("apt-get", 'mkdir -p lists/partial cache; echo "deb [trusted=yes] $1/debian /" '

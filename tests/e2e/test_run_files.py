@@ -63,11 +63,13 @@ def test_the_system_is_read_only(host):
                        "    assert os.statvfs(path).f_flag & os.ST_RDONLY, path"))
 
 
-def test_password_hashes_and_host_keys_are_empty_even_for_root(host):
+def test_password_hashes_and_host_keys_cannot_be_read_even_by_root(host):
     host.user = None
 
-    host.sealed("test -s /etc/passwd && for file in /etc/shadow /etc/gshadow "
-                '/etc/ssh/ssh_host_*_key; do test ! -s "$file" || exit 1; done')
+    result = host.sealed("for file in /etc/passwd /etc/shadow /etc/gshadow /etc/ssh/ssh_host_*_key;"
+                         "do if test -s $file && test -r $file; then echo $file; fi; done")
+
+    assert result.stdout == "/etc/passwd\n"
 
 
 def test_temporary_folders_are_its_own_and_last_for_one_run(host):
@@ -258,12 +260,33 @@ def test_env_files_are_hidden_at_any_depth_and_templates_are_not(host):
     assert all((host.project / name).read_text() == PRIVATE for name in hidden)
 
 
+def test_every_guard_holds_in_a_large_project(host):
+    for number in range(400):
+        folder = host.project / f"packages/{number}/app"
+        folder.mkdir(parents=True)
+        (folder / ".env").write_text(PRIVATE)
+
+    assert host.sealed("cat packages/*/app/.env").stdout == ""
+
+
 def test_what_an_env_file_links_to_is_hidden(host):
     (host.project / ".env").symlink_to(host.write("config/production", PRIVATE))
     run = host.shell()
 
     assert run.ask("cat .env config/production") == ""
     assert not run.can("rm .env")
+
+
+def test_an_env_file_that_git_has_as_it_is_stays_visible(host, repository):
+    for name in ".envrc", "app/.env.test", ".env.edited", ".env":
+        host.write(name, f"shared {name}\n")
+    host.call("sh", "-c", f"git add . && {COMMIT}")
+    host.write(".env.edited", PRIVATE)
+    run = host.shell()
+
+    assert run.ask("cat .envrc app/.env.test .env.edited .env").split("\n") == [
+        "shared .envrc", "shared app/.env.test"]
+    assert run.ask("git diff --name-only").split() == [".env", ".env.edited"]
 
 
 def test_a_folder_that_cannot_be_searched_is_hidden(host):
@@ -300,6 +323,35 @@ def test_gits_config_and_hooks_cannot_be_changed_or_replaced(host, repository):
     assert ((repository / "config").read_text(), hook.read_text()) == (config, TOOL)
 
 
+def test_what_a_hook_links_to_cannot_be_changed(host, repository):
+    script = host.write("scripts/pre-commit", TOOL, 0o755)
+    (repository / "hooks/pre-commit").symlink_to("../../scripts/pre-commit")
+    run = host.shell()
+
+    assert_cannot_change(run, script, ".git/hooks/pre-commit")
+    assert_cannot_move(run, "scripts")
+
+
+@pytest.mark.parametrize("included", ["../team.config", "../first.config", "../team#1.config"],
+                         ids=["directly", "through another", "quoted"])
+def test_what_gits_config_includes_cannot_be_changed(host, repository, included):
+    team = host.write("team#1.config" if "#" in included else "team.config", "[a]\nb = team\n")
+    host.write("first.config", "[include]\npath = team.config\n")
+    host.call("git", "config", "include.path", included)
+    run = host.shell()
+
+    assert run.ask("git config a.b") == "team"
+    assert_cannot_change(run, team)
+
+
+def test_an_include_of_gits_config_that_is_absent_cannot_be_supplied(host, repository):
+    host.call("git", "config", "include.path", "../local.config")
+
+    host.sealed("git config --file local.config a.b inside", status=None)
+
+    assert host.call("git", "config", "a.b", status=None).stdout == ""
+
+
 def test_everyday_git_works_beside_the_guards(host, repository):
     host.write("~/.gitconfig", "[user]\nname = A\nemail = a@example.test\n")
     host.write("src/.env", PRIVATE)
@@ -329,6 +381,30 @@ def test_nested_repositories_and_submodules_are_guarded(host, repository):
         assert not run.can(f"touch {inner}/hooks/pre-commit")
     assert_cannot_change(run, "libs/module/.git")
     assert_cannot_move(run, "vendor", "vendor/nested", "libs/module", ".git/modules")
+
+
+@pytest.mark.parametrize("folder", [".git", ".git/worktrees/linked"])
+def test_a_new_config_worktree_is_moved_aside_and_ends_the_run(host, repository, folder):
+    host.call("git", "worktree", "add", "-q", host.folder / "linked")
+
+    result = host.sealed(f"touch {folder}/config.worktree; exec sleep 600", status=125)
+
+    assert "config.worktree has appeared" in result.stderr
+    assert not (host.project / folder / "config.worktree").exists()
+
+
+@pytest.mark.parametrize("top", ["user/src", "elsewhere"], ids=["in the home", "in /tmp"])
+def test_the_folders_above_the_project_cannot_be_moved(host, top):
+    needs("git")
+    project = host.write(host.folder / top / "team/app/.env", PRIVATE).parent
+    host.call("git", "init", "-q", project)
+    run = host.shell(cwd=project)
+
+    assert_cannot_move(run, project, *project.parents[:3])
+
+    run.type("echo ../other >.git/commondir\n")
+    assert "commondir has appeared" in run.finish(125)
+    assert not (project / ".git/commondir").exists()
 
 
 @pytest.mark.parametrize("then", ["exit", "exec sleep 600"])
@@ -385,6 +461,50 @@ def test_the_policy_that_a_later_run_would_use_is_guarded_too(host):
     host.write_policy({"include": [str(usual)]})
 
     assert_cannot_change(host.shell("--policy", host.write("this.yaml", "allow: []\n")), usual)
+
+
+@pytest.mark.parametrize("way", ["policy include", "reload"])
+def test_a_run_refuses_a_new_include_that_its_command_can_change(host, origin, way):
+    host.write_policy([])
+    team = host.write("team.yaml", json.dumps({"allow": [origin.rule()]}))
+    run = host.shell()
+
+    if way == "reload":
+        host.write_policy({"include": [str(team)]})
+    result = host.run(*way.split(), *[team] * (way != "reload"), status=None)
+
+    assert result.returncode != 0 and f"can change {team}" in result.stdout + result.stderr
+    assert not run.can(f"curl -sf {origin.url}/")
+
+
+def test_a_run_takes_a_new_include_that_is_out_of_its_reach(host, origin):
+    team = host.write("~/team.yaml", json.dumps({"allow": [origin.rule()]}))
+    run = host.shell()
+
+    host.run("policy", "include", team)
+
+    assert run.ask(f"curl -sS {origin.url}/") == "ok"
+
+
+def test_a_lock_that_the_command_holds_does_not_hold_up_an_edit(host, origin):
+    policy = host.write("egress.yaml", json.dumps({"allow": [origin.rule()]}))
+    run = host.begin([needs("flock"), ".", "flock", policy, "sh"], "--policy", policy)
+    run.ask(f"curl -sf {origin.url}/")
+
+    host.run("policy", "deny", origin.name, "--policy", policy)
+
+    assert "denied_by_rule" in run.ask(f"curl -sS {origin.url}/")
+
+
+@pytest.mark.parametrize("name", ["~/notes", "egress.yaml"])
+def test_a_file_on_stdin_cannot_be_changed(host, name):
+    policy, given = host.write("egress.yaml", "allow: []\n"), host.write(name, "allow: []\n")
+    script = "cat; ! (echo changed >>/dev/stdin) && ! chmod 666 /dev/stdin"
+
+    result = host.call("sh", "-c", f'exec "$@" <{given}', "sh", *host.sealing("--policy", policy),
+                       "sh", "-c", script)
+
+    assert result.stdout == given.read_text() == "allow: []\n"
 
 
 def test_no_option_makes_the_policy_the_roots_or_eclusa_writable(host, authority):
@@ -490,6 +610,26 @@ def test_hide_shows_a_file_or_a_folder_as_empty_whatever_else_is_asked(host):
     assert_cannot_move(run, "data")
 
 
+def test_hiding_what_is_already_hidden_leaves_it_hidden(host):
+    for name in ".env", "file", "data/.env", "data/inner/file":
+        host.write(name, PRIVATE)
+    paths = [".env", "file", "file", "data", "data/inner", "data"]
+
+    result = host.sealed(f"grep -r {PRIVATE}", *(f"--hide={path}" for path in paths), status=1)
+
+    assert result.stderr == ""
+
+
+def test_hide_takes_away_what_would_be_shown_under_it(host):
+    for name in "~/.cargo/bin/tool", "~/data/inner/file", "~/.nvm/kept":
+        host.write(name, PRIVATE)
+
+    result = host.sealed("cd; find -type f", "--hide", "../user/.cargo",
+                         "--read", "../user/data/inner", "--hide", "../user/data")
+
+    assert result.stdout == "./.nvm/kept\n"
+
+
 def test_naming_exactly_a_guarded_file_lifts_its_guard(host, repository):
     for name in ".env", ".env.local", ".env.other":
         host.write(name, name)
@@ -529,7 +669,9 @@ def test_an_option_through_the_users_own_link_works_by_that_name(host):
     ("--read", "../user", "your home"), ("--write", "/", "your home"),
     ("--read", "/proc", "processes"), ("--read", "../user/.local/state/eclusa", "eclusa's own"),
     ("--read", "../user/.config/eclusa/master.key", "eclusa's own"),
-    ("--read", "absent", "absent"), ("--hide", "absent", "absent"), ("--hide", ".", "hidden")])
+    ("--read", "absent", "absent"), ("--hide", "absent", "absent"), ("--hide", ".", "hidden"),
+    ("--hide", "..", "hidden"), ("--write", "/dev/zero", "devices"),
+    ("--hide", "/proc/cpuinfo", "the sandbox's own")])
 def test_an_option_that_cannot_be_honoured_runs_nothing(host, option, path, said):
     assert_refused(host, option, path, said=said)
 

@@ -127,6 +127,10 @@ def test_it_has_the_callers_own_files_and_no_other_descriptor(host):
         assert given.read() == "second\n"
 
 
+def test_it_dumps_no_core(host):
+    assert host.sealed("ulimit -Hc").stdout == "0\n"
+
+
 def test_it_cannot_take_descriptors_from_the_sandboxs_init(host):
     host.sealed("test -d /proc/1 && ! readlink /proc/1/fd/*")
 
@@ -284,11 +288,12 @@ def test_ctrl_c_breaks_off_the_shells_loop(host):
 def test_ctrl_z_stops_it_and_fg_gives_it_the_terminal_again(host, place):
     terminal = host.terminal()
     start(terminal, placed(host, place, f"exec {ECHO}"))
-    command = Family(terminal.process.pid).pid_of("python3")
+    family = Family(terminal.process.pid)
+    front, command = family.pid_of("eclusa"), family.pid_of("python3")
 
     for word in "once", "twice":
         assert "Stopped" in press(terminal, "Z")
-        wait_for(lambda: is_stopped(command), "the command to stop")
+        wait_for(lambda: is_stopped(front) and is_stopped(command), "the job to stop")
         assert terminal.enter("echo the shell reads") == "the shell reads"
         terminal.type("fg\n")
         wait_for(lambda: not is_stopped(command), "the command to go on")
@@ -303,6 +308,8 @@ def test_a_command_that_stops_its_own_group_as_editors_do_stops_the_job(host, pl
     terminal = host.terminal()
 
     assert "Stopped" in terminal.enter(placed(host, place, "kill -TSTP 0; echo went $((1+1))"))
+    front = Family(terminal.process.pid).pid_of("eclusa")
+    wait_for(lambda: is_stopped(front), "the job to stop")
 
     assert "went 2" in terminal.enter("fg")
 

@@ -287,6 +287,17 @@ def test_host_port_opens_that_port_alone_and_is_recorded(host, make_origin):
     assert (record["decision"], record["rule"]) == ("allow", "host-port")
 
 
+@pytest.mark.parametrize("name", ["localhost", "127.0.0.1"])
+def test_host_port_carries_tls_with_or_without_a_name(host, make_origin, authority, name):
+    origin = make_origin(name="localhost")
+    host.write("roots.pem", authority.path.read_text())
+    trust = "--cacert roots.pem" if name == "localhost" else "--insecure"
+
+    result = host.sealed(f"{CURL} {trust} https://{name}:{origin.port}", "--host-port", origin.port)
+
+    assert (result.stdout, result.stderr) == ("ok", "")
+
+
 @pytest.mark.parametrize("denied", ["localhost", "127.0.0.0/8"])
 def test_a_deny_wins_over_host_port(host, make_origin, denied):
     web = make_origin(tls=False)
