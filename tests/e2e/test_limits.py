@@ -2,6 +2,7 @@
 import contextlib
 import os
 import resource
+import select
 import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.origin import Handover
+from harness.origin import Handover, unanswering
 from harness.sandbox import Admin, Guest, assert_closed, assert_echoes, echo
 from harness.wait import PATIENCE, wait_for
 
@@ -375,6 +376,29 @@ def test_instances_add_up_their_use_and_a_kill_does_not_lose_it(eclusa, plain, l
     assert requests_left(limited(requests=10), plain) == 4
 
 
+def test_an_instance_that_was_idle_learns_what_another_has_used(plain, limited):
+    busy, idle = limited(download="1KB"), limited(download="1KB")
+
+    busy.get(plain, "/1000")
+
+    wait_for(lambda: idle.get(plain, "/0").status == 429, "the other instance to refuse")
+
+
+def test_use_that_was_saved_before_the_clock_went_back_holds_for_one_period(eclusa, plain, limited):
+    first = limited(requests="1/s")
+    first.get(plain)
+    first.proxy.stop()
+    with open(eclusa.home / "sandboxes/default.usage", "r+b") as file:
+        opened = int.from_bytes(file.read()[28:36], "big")
+        file.seek(28)
+        file.write((opened + 3_600_000).to_bytes(8, "big"))
+
+    second = limited(requests="1/s")
+
+    assert second.get(plain).refusal == LIMITED
+    wait_for(lambda: second.get(plain).status == 200, "the next period")
+
+
 def test_a_damaged_account_shuts_its_sandbox_out_until_it_is_removed(eclusa, plain, limited):
     first = limited(requests=2)
     guest = Guest.create(first.proxy, "task")
@@ -423,21 +447,30 @@ def test_a_profiles_own_limit_replaces_the_common_ones_for_that_key(eclusa, plai
     assert [guests["free"].get(plain, "/1000").status for _ in range(2)] == [200, 429]
 
 
+def load_error(eclusa, line):
+    eclusa.write_policy(f"limits:\n  {line}\n")
+    return eclusa.run("policy", "check", "--policy", eclusa.policy_file, "https://a.test/",
+                      status=2).stderr
+
+
 @pytest.mark.parametrize("line, advice", [
     ("requests: ^fast", "600/min"), ("requests: ^600 per min", "600/min"),
     ("requests: ^1,000/min", "600/min"), ("requests: ^-1", "600/min"),
     ("requests: ^600/fortnight", "hour, day"), ("requests: [10/s, ^10/5min]", "hour, day"),
     ("upload: ^200M", "200MB"), ("upload: ^1,5GB", "200MB"), ("download: ^99999999TB", "20GB"),
+    ("download: ^20GB/M", "month"),
     ("connections: ^10/s", "4096"), ("connections: ^{most: 1}", "amount"),
     ("upload: ^[]", "unlimited"), ("upload: ^null", "unlimited"), ("^request: 1", "requests"),
 ])
 def test_a_limit_that_cannot_be_read_gets_its_place_and_advice(eclusa, line, advice):
-    eclusa.write_policy(f"limits:\n  {line.replace('^', '')}\n")
-
-    message = eclusa.run("policy", "check", "--policy", eclusa.policy_file, "https://a.test/",
-                         status=2).stderr
+    message = load_error(eclusa, line.replace("^", ""))
 
     assert f"egress.yaml:2:{line.index('^') + 3}: " in message and advice in message
+
+
+@pytest.mark.parametrize("line", ["requests: [10/s, 10,000/day]", "download: [1,500MB/day]"])
+def test_a_thousands_comma_is_not_taken_for_two_limits(eclusa, line):
+    assert "egress.yaml:2:" in load_error(eclusa, line)
 
 
 def test_a_bad_limit_leaves_the_old_ones_in_force(eclusa, plain, rules, limited):
@@ -489,6 +522,30 @@ def test_a_flood_of_unfinished_heads_does_not_keep_another_out(origin, raw, cram
     assert_echoes(tunnel)
     idle.send_head("GET / HTTP/1.1", {"Host": origin.authority})
     assert idle.read_message().status == 200
+
+
+def test_dials_to_many_dark_addresses_do_not_keep_another_out(dns, origin, raw, cramped):
+    dark = [f"127.0.1.{last}" for last in range(1, 8)]
+    dns.set(raw.name, *dark, raw.address)
+    cramped.reload({"allow": [origin.rule(), raw.rule(tunnel=True, addresses="127.0.0.0/8")]})
+    flood, victim = Guest.create(cramped, "flood"), Guest.create(cramped, "victim")
+    crowd = [flood.open() for _ in range(DESCRIPTORS // 8 - 1)]
+    answered = select.poll()
+    answered.register(crowd[-1].socket, select.POLLIN)
+
+    def victim_is_served_and_dials_have_ended():
+        assert victim.get(origin).status == 200
+        return answered.poll(0)
+
+    with contextlib.ExitStack() as stack:
+        for address in dark:
+            stack.enter_context(unanswering(address, raw.port))
+        for wire in crowd:
+            wire.send_head(f"CONNECT {raw.authority} HTTP/1.1", flood.fields)
+        wait_for(victim_is_served_and_dials_have_ended, "the dials to reach the last address")
+
+    assert {wire.read_head().status for wire in crowd} == {200}
+    assert "descriptors" not in cramped.log
 
 
 def test_a_flood_of_names_that_never_resolve_does_not_hold_up_anothers(dns, origin, serve):

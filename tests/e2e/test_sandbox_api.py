@@ -105,7 +105,7 @@ def test_a_listener_and_sources_recognise_it(origin, admin):
     assert strict.try_connect(origin.authority)[1].status == 407
 
 
-@pytest.mark.parametrize("ttl, seconds", [("1.5h", 5400), (90, 90), ("90", 90)])
+@pytest.mark.parametrize("ttl, seconds", [("1.5h", 5400), (90, 90), (90.0, 90), ("90", 90)])
 def test_a_ttl_is_a_time_or_seconds(admin, ttl, seconds):
     created = admin.create("task", ttl=ttl, group=None)
 

@@ -5,6 +5,7 @@ import signal
 import socket
 import stat
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -313,6 +314,44 @@ def test_pause_closes_a_connection_that_has_sent_nothing(eclusa, proxy):
     eclusa.run("sandbox", "pause", "task")
 
     assert_closed(wire)
+
+
+def socket_state(local_port, remote_port):
+    """Bytes that the kernel holds to send and to be read, and whether a process has it open."""
+    for line in Path("/proc/net/tcp").read_text().splitlines():
+        _, local, remote, _, queues, *more = line.split()
+        if local.endswith(f":{local_port:04X}") and remote.endswith(f":{remote_port:04X}"):
+            return *(int(queue, 16) for queue in queues.split(":")), more[4] != "0"
+    return 0, 0, False
+
+
+@pytest.mark.parametrize("ending", ["pause", "rm"])
+def test_pause_and_removal_cut_an_origin_that_has_yet_to_take_the_last_bytes(
+        eclusa, make_origin, serve, ending):
+    origin = make_origin(tls=False, raw=(handover := Handover()))
+    origin.listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    origin.listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1000)  # for a small queue
+    proxy = serve([origin.rule(tunnel=True)])
+    client, (server, _) = Guest.create(proxy, "task").inside(origin), handover.take()
+    inner = client.socket.getpeername()[1], client.socket.getsockname()[1]
+    outer = server.socket.getpeername()[1], origin.port
+    server.socket.shutdown(socket.SHUT_WR)
+    client.read_to_end()
+
+    # Until the proxy itself holds some bytes, but not so many that it stops reading.
+    for sent in range(8192, 8 << 20, 8192):
+        client.send(b"x" * 8192)
+        wait_for(lambda: not socket_state(*inner)[1], "the proxy to read")
+        if sent - socket_state(*outer)[0] > 32768:
+            break
+    client.socket.close()
+    wait_for(lambda: not proxy.status()["connections"], "the client to have left")
+    assert socket_state(*outer)[2]
+
+    eclusa.run("sandbox", ending, "task")
+
+    wait_for(lambda: not socket_state(*outer)[2], "the origin's connection to close")
+    assert len(server.read_to_close()) < sent
 
 
 def test_pause_holds_before_the_command_returns_and_resume_undoes_it(eclusa, dns, plain, proxy):

@@ -73,11 +73,16 @@ TEST(a_period_begins_with_the_first_use_after_the_last_one)
     assert_int_equal(shortfall.until, later + MINUTE);
 }
 
-TEST(a_clock_that_goes_back_frees_nothing)
+TEST(a_clock_that_is_set_back_frees_nothing_and_holds_for_one_period_at_most)
 {
     limit_uploads(10, PERIOD_MINUTE);
     assert_int_equal(upload(10, START), 10);
     assert_int_equal(upload(1, START - HOUR), 0);
+    assert_int_equal(shortfall.until, START - HOUR + MINUTE);
+    assert_int_equal(upload(10, START - HOUR + MINUTE), 10);
+
+    assert_true(is_spent(START - DAY));
+    assert_false(is_spent(START - DAY + MINUTE));
 }
 
 TEST(what_one_period_refuses_is_not_charged_to_the_others)
@@ -168,7 +173,7 @@ int run_account_tests(void)
     const struct CMUnitTest tests[] = {
         WITH_ACCOUNT(a_budget_for_life_grants_what_is_left_and_never_more),
         WITH_ACCOUNT(a_period_begins_with_the_first_use_after_the_last_one),
-        WITH_ACCOUNT(a_clock_that_goes_back_frees_nothing),
+        WITH_ACCOUNT(a_clock_that_is_set_back_frees_nothing_and_holds_for_one_period_at_most),
         WITH_ACCOUNT(what_one_period_refuses_is_not_charged_to_the_others),
         WITH_ACCOUNT(only_what_is_limited_is_counted),
         WITH_ACCOUNT(a_limit_that_falls_below_the_use_grants_nothing),
