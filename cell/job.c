@@ -136,6 +136,7 @@ static bool follow(struct job *job, int signals, struct error *error)
             {.fd = job->proxy_ended ? -1 : job->proxy, .events = POLLIN},
         };
         poll(events, COUNT_OF(events), -1);
+        job->signals_received &= ~SIGNAL_BIT(SIGCONT);
         take_signals(job, signals);
         if (events[2].revents) {
             job->proxy_ended = true;
@@ -146,6 +147,8 @@ static bool follow(struct job *job, int signals, struct error *error)
 
         struct note note = note_receive(job->init);
         job->status = note.number;
+        if (note.kind == NOTE_STOPPED && job->signals_received & SIGNAL_BIT(SIGCONT))
+            continue; /* it has been continued since */
         if (note.kind == NOTE_STOPPED)
             stop_too(job, note.number);
         else if (note.kind == NOTE_OVERDUE)

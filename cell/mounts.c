@@ -162,26 +162,38 @@ static bool apply(const struct view *view, const struct sight *sight, struct nam
     return (!file || write_new(file, sight->source)) && put_in_place(view, sight, namespaces);
 }
 
-/*
- * The kernel will not move or remove a name that has a mount on it anywhere in the namespace. This
- * one is made in a second view of the parent, which is then buried. In the first it would stand in
- * the way of renaming files in and out.
- */
-static bool pin(const char *path)
+static bool pin(int root, const char *path)
 {
-    CLEANUP(string_free) char *parent = path_parent(path);
-    CLEANUP(descriptor_close) int second_view = detach(open_exactly(AT_FDCWD, parent), false);
+    CLEANUP(descriptor_close) int target = open_exactly(root, path + 1);
+    if (target < 0)
+        return errno == ENOENT;
+    const char *nothing = type_of(target) == S_IFDIR ? EMPTY_DIRECTORY : EMPTY_FILE;
+    CLEANUP(descriptor_close) int empty = detach(open_exactly(AT_FDCWD, nothing), false);
+    return attach(empty, target) || errno == ENOENT;
+}
+
+/*
+ * The kernel will not move or remove a name that has a mount on it anywhere in the namespace. These
+ * are made in a second view of the root, which is then buried. In the first they would stand in the
+ * way of renaming files in and out. Children come first, since each covers what is under it.
+ */
+static bool pin_all(const struct view *view, struct error *error)
+{
+    if (!view->pins.count)
+        return true;
+    CLEANUP(descriptor_close) int second_view = detach(open_exactly(AT_FDCWD, "/"), false);
     CLEANUP(descriptor_close) int grave = open_exactly(AT_FDCWD, PINS_DIRECTORY);
     if (!attach(second_view, grave))
-        return errno == ENOENT;
-    CLEANUP(descriptor_close) int target = open_exactly(second_view, basename(path));
-    CLEANUP(descriptor_close)
-    int empty = target < 0
-                    ? -1
-                    : detach(open_exactly(AT_FDCWD, type_of(target) == S_IFDIR ? EMPTY_DIRECTORY
-                                                                               : EMPTY_FILE),
-                             false);
-    return attach(empty, target) || errno == ENOENT;
+        return fail_errno(error, "cannot arrange the sandbox's files");
+
+    SCOPED_BUFFER(paths);
+    SIGHTS_FOREACH(pinned, &view->pins)
+        BUFFER_PUSH(&paths, pinned->path);
+    for (size_t i = BUFFER_COUNT(&paths, char *); i-- > 0;)
+        if (!pin(second_view, BUFFER_ITEMS(&paths, char *)[i]))
+            return fail_errno(error, "cannot keep %s from being moved",
+                              BUFFER_ITEMS(&paths, char *)[i]);
+    return true;
 }
 
 static bool make_read_only(const char *path)
@@ -204,9 +216,8 @@ bool mounts_apply(const struct view *view, struct namespaces namespaces, struct 
         if (!apply(view, sight, namespaces))
             return fail_errno(error, "cannot put %s in place%s", sight->path,
                               errno == ENOSYS ? ", which takes Linux 5.12" : "");
-    SIGHTS_FOREACH(pinned, &view->pins)
-        if (!pin(pinned->path))
-            return fail_errno(error, "cannot keep %s from being moved", pinned->path);
+    if (!pin_all(view, error))
+        return false;
     return (cover(PINS_DIRECTORY, EMPTY_DIRECTORY) && make_read_only(CELL_DIRECTORY) &&
             make_read_only("/")) ||
            fail_errno(error, "cannot make the system read-only");

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define INCLUDES_MAX 100
+
 static const char *const why = "git on the host would run what it names";
 
 /* These are a command's to have made, so one may be a pipe that nobody will ever write. */
@@ -27,20 +29,58 @@ static void lock_if_linked(struct view *view, const char *path, const char *name
         view_guard(view, SIGHT_LOCKED, path, why, false);
 }
 
-/* Only the sections that include another file have a key named "path". */
-static void lock_includes(struct view *view, const char *config)
+/* Bans the first name on the path that does not exist. */
+static void ban(struct view *view, const char *path)
+{
+    CLEANUP(string_free) char *parent = path_parent(path), *real = realpath(parent, NULL);
+    CLEANUP(string_free) char *banned = real ? string_format("%s/%s", real, basename(path)) : NULL;
+    if (!real && strcmp(parent, path) != 0)
+        ban(view, parent);
+    else if (real && view_can_change(view, banned))
+        view_add(view, file_exists(banned) ? SIGHT_HIDDEN : SIGHT_BANNED, banned, NULL, why);
+}
+
+/* A value of git's config: without its quotes, or a comment after it. */
+static char *read_value(struct slice text)
+{
+    SCOPED_BUFFER(value);
+    bool quoted = false;
+    for (size_t i = 0; i < text.length && (quoted || !strchr("#;\r", text.data[i])); i++) {
+        if (text.data[i] == '"')
+            quoted = !quoted;
+        else
+            buffer_add_char(&value,
+                            text.data[text.data[i] == '\\' && i + 1 < text.length ? ++i : i]);
+    }
+    return slice_to_string(slice_trim(buffer_slice(&value)));
+}
+
+/* `budget` is how many more files may be read, since they can include each other. */
+static void lock_includes(struct view *view, const char *config, unsigned *budget)
 {
     SCOPED_BUFFER(contents);
-    if (!read_plain_file(config, MIB, &contents))
+    if (!*budget || !read_plain_file(config, MIB, &contents))
         return;
+    --*budget;
+    bool includes = false;
     for (struct slice rest = buffer_slice(&contents), line, key, value;
          slice_next(&rest, '\n', &line);) {
-        if (!slice_cut(line, '=', &key, &value) || !slice_is_nocase(slice_trim(key), "path"))
+        line = slice_trim(line);
+        if (slice_starts_with(line, SLICE("[")))
+            includes = slice_is_nocase(slice_first(line, strlen("[include")), "[include");
+        if (!includes || !slice_cut(line, '=', &key, &value) ||
+            !slice_ends_with_nocase(slice_trim(key), "path"))
             continue;
-        CLEANUP(string_free) char *named = slice_to_string(slice_trim(value));
-        CLEANUP(string_free) char *path = path_beside(config, named);
-        if (!path_is_directory(path) && !view_find(view, path))
-            view_guard(view, SIGHT_LOCKED, path, why, false);
+        CLEANUP(string_free) char *named = read_value(value);
+        CLEANUP(string_free)
+        char *path = strncmp(named, "~/", 2) == 0 ? string_format("%s%s", view->home, named + 1)
+                                                  : path_beside(config, named);
+        if (path_is_directory(path))
+            continue;
+        if (view_guard(view, SIGHT_LOCKED, path, why, false))
+            lock_includes(view, path, budget);
+        else
+            ban(view, path);
     }
 }
 
@@ -86,7 +126,7 @@ static void guard_repository(struct view *view, const char *directory)
     CLEANUP(string_free) char *hooks = string_format("%s/hooks", directory);
     CLEANUP(string_free) char *modules = string_format("%s/modules", directory);
     CLEANUP(string_free) char *worktrees = string_format("%s/worktrees", directory);
-    lock_includes(view, config);
+    lock_includes(view, config, &(unsigned){INCLUDES_MAX});
     if (!view_can_change(view, hooks))
         plan_visit(view, hooks, lock_if_linked);
     plan_visit(view, modules, visit_in_repository);
@@ -122,7 +162,8 @@ void plan_if_repository(struct view *view, const char *directory)
     CLEANUP(string_free) char *head = string_format("%s/HEAD", directory);
     CLEANUP(string_free) char *objects = string_format("%s/objects", directory);
     CLEANUP(string_free) char *common = string_format("%s/commondir", directory);
-    if (file_exists(head) && (file_exists(objects) || file_exists(common)))
+    if (path_is_directory(directory) && file_exists(head) &&
+        (file_exists(objects) || file_exists(common)))
         guard_repository(view, directory);
 }
 

@@ -130,6 +130,12 @@ static void withdraw(struct table *table, const char *directory)
     }
 }
 
+static bool is_hidden(const struct view *view, const char *path)
+{
+    const struct sight *sight = view_covering(view, path);
+    return sight && sight->kind == SIGHT_HIDDEN;
+}
+
 bool view_guard(struct view *view, enum sight_kind kind, const char *path, const char *why,
                 bool firmly)
 {
@@ -142,7 +148,7 @@ bool view_guard(struct view *view, enum sight_kind kind, const char *path, const
         return true;
     if (kind == SIGHT_HIDDEN ? view_shows(view, trail.real) : view_can_change(view, trail.real)) {
         view_add(view, kind, trail.real, NULL, why);
-    } else if (kind == SIGHT_HIDDEN && firmly) {
+    } else if (kind == SIGHT_HIDDEN && firmly && !is_hidden(view, trail.real)) {
         withdraw(&view->sights, trail.real);
         withdraw(&view->pins, trail.real);
     }
@@ -193,26 +199,34 @@ static bool needs_no_mount(const struct view *view, const struct sight *sight)
            stat(sight->path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-void view_finish(struct view *view)
+/* Puts parents before their children. */
+static void sort(struct table *table)
 {
     SCOPED_BUFFER(all);
-    SIGHTS_FOREACH(sight, &view->sights)
+    SIGHTS_FOREACH(sight, table)
         buffer_add_bytes(&all, &sight, sizeof(struct sight *));
     struct sight **sorted = BUFFER_ITEMS(&all, struct sight *);
     size_t count = BUFFER_COUNT(&all, struct sight *);
     if (!sorted)
         return;
     qsort(sorted, count, sizeof(struct sight *), compare_paths);
+    for (size_t i = 0; i < count; i++)
+        table_renew(table, &sorted[i]->entry);
+}
 
-    for (size_t i = 0; i < count; i++) {
-        if (is_buried(view, sorted[i])) {
-            drop(&view->sights, sorted[i]);
+void view_finish(struct view *view)
+{
+    sort(&view->sights);
+    for (struct sight *sight = sight_at(table_oldest(&view->sights)), *next; sight; sight = next) {
+        next = sight_at(table_newer(&sight->entry));
+        if (is_buried(view, sight)) {
+            drop(&view->sights, sight);
         } else {
-            table_renew(&view->sights, &sorted[i]->entry);
-            sorted[i]->unmounted = needs_no_mount(view, sorted[i]);
-            pin_parents(view, sorted[i]);
+            sight->unmounted = needs_no_mount(view, sight);
+            pin_parents(view, sight);
         }
     }
+    sort(&view->pins);
 }
 
 void view_free(struct view *view)

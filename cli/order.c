@@ -25,11 +25,10 @@ static bool read_strings(const json_t *value, const char *key, struct strings *s
 static bool read_ttl(const json_t *value, int64_t *ttl, struct error *error)
 {
     CLEANUP(string_free)
-    char *seconds =
-        json_is_integer(value) ? string_format("%lld", json_integer_value(value)) : NULL;
+    char *seconds = json_is_number(value) ? string_format("%.3f", json_number_value(value)) : NULL;
     const char *text = seconds ? seconds : json_string_value(value);
     if (value && !text)
-        return fail(error, "\"ttl\" is a time such as \"30m\", or a whole number of seconds");
+        return fail(error, "\"ttl\" is a time such as \"30m\", or a number of seconds");
     return !value || duration_parse(slice_of(text), ttl, error) || fail_within(error, "\"ttl\"");
 }
 

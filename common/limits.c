@@ -10,7 +10,7 @@ static const struct {
 } periods[PERIOD_COUNT] = {
     [PERIOD_LIFE] = {NEVER},
     [PERIOD_SECOND] = {SECOND, {"s", "sec", "second"}},
-    [PERIOD_MINUTE] = {MINUTE, {"min", "m", "minute"}},
+    [PERIOD_MINUTE] = {MINUTE, {"min", "minute"}},
     [PERIOD_HOUR] = {HOUR, {"hour", "h", "hr"}},
     [PERIOD_DAY] = {DAY, {"day", "d"}},
     [PERIOD_WEEK] = {7 * DAY, {"week"}},

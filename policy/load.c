@@ -153,6 +153,15 @@ static bool read_rule(struct loader *loader, enum verdict kind, const struct nod
     return rule_read(&loader->draft, rule, node, loader->error);
 }
 
+/* YAML reads "[10,000/day]" as two items. */
+static bool is_split_number(const struct node *first, const struct node *second)
+{
+    uint64_t number;
+    return second->start == first->end + 1 && second->text.length >= 3 &&
+           slice_to_number(first->text, 999, &number) &&
+           slice_to_number(slice_first(second->text, 3), 999, &number);
+}
+
 static bool read_limits(struct loader *loader, const struct node *mapping, uint32_t profile)
 {
     struct key keys[MEASURE_COUNT];
@@ -172,6 +181,9 @@ static bool read_limits(struct loader *loader, const struct node *mapping, uint3
             struct profile_limit row = {profile, {.measure = measure}};
             if (!node_expect_text(item, "an amount", loader->error))
                 return false;
+            if (i && is_split_number(node_item(list, i - 1), item))
+                return fail_at(item, loader->error,
+                               "a comma starts a new limit; write numbers without one");
             if (!limit_parse(item->text, &row.limit, loader->error))
                 return fail_here(item, loader->error);
             BUFFER_PUSH(&loader->draft.tables[TABLE_LIMITS], row);

@@ -118,7 +118,7 @@ bool usage_save(const char *path, struct account *account, struct usage *saved, 
         *ours = read_window(&account->windows[measure][period]);
         *stored = merge(period, *ours, saved->readings[measure][period], *stored, now);
     }
-    if (!write_usage(fd, path, &next, error))
+    if (memcmp(&seen, saved, sizeof seen) != 0 && !write_usage(fd, path, &next, error))
         return false;
     adjust(account, &seen, &next);
     *saved = next;

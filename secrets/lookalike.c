@@ -27,7 +27,11 @@ bool name_suggests_credential(struct slice name)
     if (slice_is(name, "MYSQL_PWD") || slice_starts_with(name, SLICE("OP_SESSION")) ||
         slice_is(name, "BW_SESSION"))
         return true;
-    for (struct slice word; slice_next(&name, '_', &word);) {
+    while (name.length) {
+        struct slice word = {name.data, 0};
+        while (word.length < name.length && ascii_is_alnum(name.data[word.length]))
+            word.length++;
+        name = slice_after(name, word.length + 1);
         while (word.length && ascii_is_digit(word.data[word.length - 1]))
             word.length--;
         if (word_suggests_credential(word))

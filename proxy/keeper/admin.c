@@ -298,7 +298,7 @@ static void accept_call(struct task *task)
 bool admin_open(struct error *error)
 {
     static struct task task = {.run = accept_call};
-    socket_fd = instance_listen(keeper.home, &socket_path, error);
+    socket_fd = instance_listen(keeper.home, keeper.settings->run != NULL, &socket_path, error);
     if (socket_fd < 0)
         return false;
     watch_init(&accept_watch, socket_fd, EV_READ, &task);

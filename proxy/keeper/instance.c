@@ -58,7 +58,7 @@ static char *short_path(int directory, const char *name)
     return string_format("/proc/self/fd/%d/%s", directory, name);
 }
 
-int instance_listen(const struct home *home, char **path, struct error *error)
+int instance_listen(const struct home *home, bool for_run, char **path, struct error *error)
 {
     CLEANUP(string_free) char *directory = home_file(home, INSTANCES_DIRECTORY);
     if (!directory_make(directory, error))
@@ -67,7 +67,8 @@ int instance_listen(const struct home *home, char **path, struct error *error)
     /* Containers that share a home can share a pid too. */
     uint32_t mark;
     random_fill(&mark, sizeof mark);
-    CLEANUP(string_free) char *draft = string_format("%d-%08x", getpid(), mark);
+    CLEANUP(string_free)
+    char *draft = string_format("%s%d-%08x", for_run ? "run-" : "", getpid(), mark);
     CLEANUP(string_free) char *name = string_format("%s" SOCKET_SUFFIX, draft);
 
     /* It gets its real name once it listens, or a command could take it for abandoned. */

@@ -37,7 +37,8 @@ static inline json_t *json_printable(const char *text)
 json_t *json_sandbox(const struct sandbox *sandbox, int64_t halt);
 
 /* Opens this process's admin socket. The caller removes `*path` when it stops, and frees it. */
-MUST_USE int instance_listen(const struct home *home, char **path, struct error *error);
+MUST_USE int instance_listen(const struct home *home, bool for_run, char **path,
+                             struct error *error);
 
 /*
  * Makes the request of every running instance, and returns an array of their replies, each with its

@@ -96,16 +96,28 @@ static bool save(struct ledger_entry *entry)
     return false;
 }
 
+/* Another instance may be using an account that is idle here. Of many, each turn takes a few. */
+static bool is_due_for_news(const struct ledger_entry *entry, size_t turn)
+{
+    return !keeper.settings->run &&
+           (entry->slot + turn) % (entries.count / SAVES_PER_TURN + 1) == 0 &&
+           file_exists(entry->file);
+}
+
 /* Each that it looks at goes to the back, so all have their turn however many are busy. */
 static void save_some(struct task *task)
 {
+    static size_t turn;
     (void)task;
+    turn++;
     failure.message[0] = '\0';
     for (size_t left = entries.count, saves = 0; left && saves < SAVES_PER_TURN; left--) {
         struct ledger_entry *entry = entry_at(table_oldest(&entries));
         bool is_final = !entry->members && crew_is_synced(entry->ticket),
              changed = needs_saving(entry);
         saves += changed;
+        if (!changed && is_due_for_news(entry, turn))
+            save(entry);
         table_renew(&entries, &entry->entry);
         if ((!changed || save(entry)) && is_final)
             drop(entry);
