@@ -72,7 +72,9 @@ libeclusa_a_SOURCES = \
 	policy/decide.c policy/decide.h \
 	policy/edit.c policy/edit.h \
 	policy/explain.c policy/explain.h \
+	policy/geo.c policy/geo.h \
 	policy/image.c policy/image.h \
+	policy/inquiry.c policy/inquiry.h \
 	policy/item.c \
 	policy/load.c \
 	policy/node.c \
@@ -83,6 +85,7 @@ libeclusa_a_SOURCES = \
 	policy/revision.c policy/revision.h \
 	policy/rule.c policy/rule.h \
 	policy/yaml.c policy/yaml.h \
+	policy/review/traffic.h \
 	secrets/change.c secrets/change.h \
 	secrets/form.c secrets/form.h \
 	secrets/inject.c secrets/inject.h \

@@ -1,19 +1,18 @@
 /* eclusa policy check */
 #include "cli/policy.h"
 #include "policy/explain.h"
+#include "policy/inquiry.h"
 
 #include <stdio.h>
 
-static const char *address_given, *time_given;
+static const char *address_given = "", *country_given = "", *asn_given = "", *time_given = "";
 static bool wants_json;
 
 /* One question, and the answer to it. */
 struct check {
     char *source;
     struct policy *policy;
-    struct machine machine; /* left empty: the answer is the same on any machine */
-    struct question question;
-    struct address address;
+    struct inquiry inquiry;
     struct decision decision;
     struct buffer message;
     const char *preset;
@@ -23,87 +22,29 @@ static void check_free(struct check *check)
 {
     string_free(&check->source);
     policy_release(check->policy);
-    question_free(&check->question);
+    inquiry_free(&check->inquiry);
     buffer_free(&check->message);
 }
 
-static bool read_options(struct check *check, const struct home *home, struct error *error)
-{
-    struct question *question = &check->question;
-    struct host host;
-    bool whole_day;
-    question->machine = &check->machine;
-    question->now = clock_wall();
-    if (time_given && !clock_parse(slice_of(time_given), &question->now, &whole_day, error))
-        return fail_within(error, "--at");
-    if (address_given && (!host_parse(slice_of(address_given), &host, error) || !host.literal))
-        return fail(error, "--address: \"%s\" is not an IP address", address_given);
-    if (address_given)
-        check->address = host.address;
-
-    check->source = home_policy_source(home, policy_given);
-    check->policy = load_policy(check->source, NULL, &question->profile, error);
-    return check->policy != NULL;
-}
-
-/* Reads a URL as a client would: no fragment, HTTPS if there is no scheme. */
-static bool read_url(struct slice text, struct url *url, struct error *error)
-{
-    text.length = slice_find(text, '#');
-    size_t end = SMALLER(slice_find(text, '/'), slice_find(text, '?'));
-    if (url_split(text, url)) {
-        struct slice host, port;
-        authority_split(url->authority, &host, &port);
-        return url->scheme != SCHEME_TCP || port.data ||
-               fail(error, "a tunnel needs a port: tcp://HOST:PORT");
-    }
-    *url = (struct url){SCHEME_HTTPS, slice_first(text, end), slice_after(text, end)};
-    return (slice_has(url->authority, '.') && !slice_contains(text, SLICE("://"))) ||
-           fail(error, "\"%.*s\" is not a URL that starts with https://, http:// or tcp://",
-                SLICE_ARGS(text));
-}
-
-static bool read_request(const struct invocation *invocation, struct head *request,
-                         struct error *error)
+static bool read_question(struct check *check, struct invocation *invocation)
 {
     bool has_method = invocation->operand_count == 2;
-    request->method = slice_of(has_method ? invocation->operands[0] : "GET");
-    if (!http_is_token(request->method))
-        return fail(error, "\"%s\" is not a method; it goes before the URL",
-                    invocation->operands[0]);
-    if (slice_is_nocase(request->method, "WEBSOCKET")) {
-        request->method = SLICE("GET");
-        request->websocket = true;
-    }
-    return read_url(slice_of(invocation->operands[has_method]), &request->url, error);
-}
-
-static bool read_authority(const struct url *url, struct authority *to, struct error *error)
-{
-    struct slice host, port;
-    SCOPED_BUFFER(ascii);
-    authority_split(url->authority, &host, &port);
-    if (!host_to_ascii(host, &ascii, error))
+    struct inquiry_words words = {
+        .method = slice_of(has_method ? invocation->operands[0] : "GET"),
+        .url = slice_of(invocation->operands[has_method]),
+        .address = slice_of(address_given),
+        .country = slice_of(country_given),
+        .asn = slice_of(asn_given),
+        .at = slice_of(time_given),
+        .dashes = "--",
+    };
+    struct question *question = &check->inquiry.question;
+    question->now = clock_wall();
+    if (!inquiry_read(&check->inquiry, &words, &invocation->error))
         return false;
-    buffer_add(&ascii, slice_after(url->authority, host.length));
-    return authority_parse_or(buffer_slice(&ascii), scheme_port(url->scheme), to, error);
-}
-
-static void decide(struct check *check, const struct head *request)
-{
-    struct question *question = &check->question;
-    const struct address *address = address_given ? &check->address : NULL;
-    struct error error;
-    question->scheme = request->url.scheme;
-    if (!read_authority(&request->url, &question->to, &error) ||
-        (question->scheme != SCHEME_TCP && !question_set_request(question, request, &error))) {
-        check->decision = (struct decision){.verdict = VERDICT_DENY, .reason = REASON_BAD_REQUEST};
-        buffer_printf(&check->message, "%s.", error.message);
-        return;
-    }
-    policy_rehearse(check->policy, question, address, &check->decision);
-    decision_explain(check->policy, question, address, &check->decision, &check->message);
-    check->preset = decision_suggest_preset(check->policy, question, &check->decision);
+    check->source = home_policy_source(&invocation->home, policy_given);
+    check->policy = load_policy(check->source, NULL, &question->profile, &invocation->error);
+    return check->policy != NULL;
 }
 
 static void set_text(json_t *answer, const char *key, struct slice text)
@@ -158,14 +99,13 @@ static void print_answer(enum verdict verdict, const json_t *answer)
 static enum status run_check(struct invocation *invocation)
 {
     CLEANUP(check_free) struct check check = {0};
-    struct head request = {0};
     if (invocation->operand_count > 1)
         skip_network_word(invocation);
-    if (!read_request(invocation, &request, &invocation->error) ||
-        !read_options(&check, &invocation->home, &invocation->error))
+    if (!read_question(&check, invocation))
         return STATUS_FAILED;
 
-    decide(&check, &request);
+    inquiry_decide(&check.inquiry, check.policy, &check.decision, &check.message);
+    check.preset = decision_suggest_preset(check.policy, &check.inquiry.question, &check.decision);
     CLEANUP(json_decref_at) json_t *answer = describe(&check);
     if (wants_json)
         print_json(answer);
@@ -190,6 +130,10 @@ const struct command policy_check_command = {
             PROFILE_OPTION("the sandbox's profile, if not the default one"),
             {"address", "IP", "suppose that the name resolves to this", take_string,
              &address_given},
+            {"country", "CODE", "suppose that the address is in this country", take_string,
+             &country_given},
+            {"asn", "NUMBER", "suppose that the address is in this network", take_string,
+             &asn_given},
             {"at", "TIME", "suppose that it is this date or time, in UTC", take_string,
              &time_given},
             JSON_OPTION(&wants_json),

@@ -6,27 +6,6 @@
 
 static bool wants_json;
 
-static json_t *describe_host(const struct policy *policy, const struct rule *rule,
-                             const struct rule_host *host)
-{
-    SCOPED_BUFFER(text);
-    bool every_port = host->first_port == 1 && host->last_port == UINT16_MAX;
-    bool has_ports = rule->kind == VERDICT_DENY ? !every_port : host->first_port != 0;
-    bool brackets = has_ports && host->range.bits == 128 && !address_is_ipv4(host->range.first);
-    if (host->pattern.count)
-        buffer_add(&text, policy_text(policy, host->pattern));
-    else
-        buffer_printf(&text, brackets ? "[%s]" : "%s", range_text(host->range).text);
-
-    if (has_ports && every_port)
-        buffer_add_string(&text, ":*");
-    else if (has_ports)
-        buffer_printf(&text, ":%u", host->first_port);
-    if (!every_port && host->last_port != host->first_port)
-        buffer_printf(&text, "-%u", host->last_port);
-    return json_slice(buffer_slice(&text));
-}
-
 static void append(json_t *object, const char *key, json_t *item)
 {
     if (!json_object_get(object, key))
@@ -40,8 +19,12 @@ static void add_conditions(json_t *object, const struct policy *policy, const st
     const struct span *methods = POLICY_TABLE(policy, TABLE_METHODS, struct span);
     const struct rule_path *paths = POLICY_TABLE(policy, TABLE_PATHS, struct rule_path);
     const struct range *ranges = POLICY_TABLE(policy, TABLE_RANGES, struct range);
-    for (size_t i = 0; i < rule->hosts.count; i++)
-        append(object, "hosts", describe_host(policy, rule, &hosts[rule->hosts.first + i]));
+    const struct place *places = POLICY_TABLE(policy, TABLE_PLACES, struct place);
+    for (size_t i = 0; i < rule->hosts.count; i++) {
+        SCOPED_BUFFER(host);
+        policy_format_host(policy, &hosts[rule->hosts.first + i], &host);
+        append(object, "hosts", json_slice(buffer_slice(&host)));
+    }
     for (size_t i = 0; i < rule->methods.count; i++)
         append(object, "methods",
                json_slice(policy_text(policy, methods[rule->methods.first + i])));
@@ -51,6 +34,10 @@ static void add_conditions(json_t *object, const struct policy *policy, const st
     for (size_t i = 0; i < rule->addresses.count; i++)
         append(object, "addresses",
                json_string(range_text(ranges[rule->addresses.first + i]).text));
+    for (size_t i = 0; i < rule->countries.count; i++)
+        append(object, "countries", json_string(places[rule->countries.first + i].country));
+    for (size_t i = 0; i < rule->asns.count; i++)
+        append(object, "asns", json_integer(places[rule->asns.first + i].asn));
 }
 
 static void add_text(json_t *object, const char *key, const struct policy *policy, struct span span)
@@ -101,9 +88,10 @@ json_t *describe_rules(const struct policy *policy, const uint32_t *profile)
 
 void print_rule(const json_t *rule)
 {
-    static const char *const details[] = {
-        "hosts",          "methods", "paths",   "addresses", "tunnel", "secret", "optional",
-        "own_credential", "expires", "expired", "profile",   "reason", "owner"};
+    static const char *const details[] = {"hosts",     "methods",        "paths",   "addresses",
+                                          "countries", "asns",           "tunnel",  "secret",
+                                          "optional",  "own_credential", "expires", "expired",
+                                          "profile",   "reason",         "owner"};
     for (enum verdict kind = VERDICT_ALLOW; kind <= VERDICT_DENY; kind++)
         if (strcmp(json_text(rule, "decision"), verdict_name(kind)) == 0)
             print_verdict(kind);
@@ -114,8 +102,13 @@ void print_rule(const json_t *rule)
         SCOPED_BUFFER(text);
         size_t i;
         buffer_add_string(&text, json_is_true(value) ? "yes" : json_text(rule, details[d]));
-        json_array_foreach(value, i, item)
-            buffer_printf(&text, "%s%s", i ? ", " : "", json_string_value(item));
+        json_array_foreach(value, i, item) {
+            buffer_add_string(&text, i ? ", " : "");
+            if (json_is_integer(item))
+                buffer_add_number(&text, (uint64_t)json_integer_value(item));
+            else
+                buffer_add_string(&text, json_string_value(item));
+        }
         if (buffer_length(&text))
             print_line("  %-9s %s", details[d], buffer_string(&text));
     }

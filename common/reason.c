@@ -21,6 +21,8 @@ static const struct reason_info reasons[REASON_COUNT] = {
     [REASON_METADATA_ADDRESS] = DENIED("metadata_address", "cloud metadata is never reachable"),
     [REASON_ADDRESS_NOT_ALLOWED] =
         DENIED("address_not_allowed", "the address is outside the allowed ranges"),
+    [REASON_GEO_NOT_ALLOWED] =
+        DENIED("geo_not_allowed", "the address is outside the allowed countries or networks"),
     [REASON_HOST_MISMATCH] = DENIED("host_mismatch", "the request names two different hosts"),
     [REASON_AMBIGUOUS_PATH] = DENIED("ambiguous_path", "the path has a dot-dot segment"),
     [REASON_APPROVAL_REQUIRED] = DENIED("approval_required", "this needs a person's approval"),

@@ -11,6 +11,7 @@ enum miss {
     MISS_PLAIN_HTTP,
     MISS_EXPIRED,
     MISS_ADDRESS,
+    MISS_PLACE,
     MISS_NONE,
 };
 
@@ -27,6 +28,7 @@ struct tally {
 
 struct trial {
     const struct policy *policy;
+    const struct shortlist *shortlist; /* NULL for the whole policy */
     const struct question *question;
     const struct address *address;
     enum address_class class;
@@ -105,6 +107,34 @@ static bool address_covered(const struct trial *trial, const struct rule *rule)
         if (range_covers(rule, addresses_of(trial, rule)[i], *trial->address))
             return true;
     return false;
+}
+
+/* What a condition comes to when the fact that it tests is not known. */
+static bool met_unseen(const struct trial *trial, const struct rule *rule)
+{
+    if (!trial->address)
+        return rule->kind != VERDICT_DENY;
+    return rule->kind != VERDICT_ALLOW && trial->class == ADDRESS_PUBLIC;
+}
+
+/* `opening` is for a rule that would let the request through, as an ask rule may in the end. */
+static bool place_covered(const struct trial *trial, const struct rule *rule, bool opening)
+{
+    if (!rule->countries.count && !rule->asns.count)
+        return true;
+    const struct place *listed = POLICY_TABLE(trial->policy, TABLE_PLACES, struct place);
+    struct place place = {0};
+    if (trial->class == ADDRESS_PUBLIC)
+        place = atlas_locate(trial->question->atlas, trial->address);
+
+    bool unseen = opening ? !trial->address : met_unseen(trial, rule);
+    bool country = !rule->countries.count || (!place.country[0] && unseen);
+    bool asn = !rule->asns.count || (!place.asn && unseen);
+    for (size_t i = 0; i < rule->countries.count; i++)
+        country = country || strcmp(listed[rule->countries.first + i].country, place.country) == 0;
+    for (size_t i = 0; i < rule->asns.count; i++)
+        asn = asn || listed[rule->asns.first + i].asn == place.asn;
+    return country && asn;
 }
 
 static bool range_opens(const struct trial *trial, struct range range)
@@ -192,7 +222,7 @@ static enum miss find_miss(const struct trial *trial, const struct rule *rule,
         return MISS_PLAIN_HTTP;
     if (!address_covered(trial, rule) || !address_opened(trial, rule, host))
         return MISS_ADDRESS;
-    return MISS_NONE;
+    return place_covered(trial, rule, true) ? MISS_NONE : MISS_PLACE;
 }
 
 /* Counts a rule that covers the question's host and port. Counting it twice changes nothing. */
@@ -208,9 +238,9 @@ static void weigh(struct trial *trial, const struct rule *rule, const struct rul
     /* An ask rule holds a request back even where it would not itself let it through. */
     if (rule->kind != VERDICT_ALLOW && live && methods &&
         !(on_requests && trial->question->scheme == SCHEME_TCP) && path_covered(trial, rule) &&
-        address_covered(trial, rule)) {
+        address_covered(trial, rule) && place_covered(trial, rule, false)) {
         count_match(trial, rule, methods);
-        trial->asks_anywhere |= rule->kind == VERDICT_ASK && !rule->addresses.count;
+        trial->asks_anywhere |= rule->kind == VERDICT_ASK && !rule_tests_address(rule);
     }
     if (rule->kind == VERDICT_DENY)
         return;
@@ -245,20 +275,30 @@ static bool host_covered(const struct trial *trial, const struct rule *rule,
            range_covers(rule, host->range, *trial->address);
 }
 
+static void weigh_host(struct trial *trial, uint32_t index)
+{
+    const struct rule_host *host =
+        POLICY_TABLE(trial->policy, TABLE_HOSTS, struct rule_host) + index;
+    const struct rule *rule = POLICY_TABLE(trial->policy, TABLE_RULES, struct rule) + host->rule;
+    if ((rule->profile == EVERY_PROFILE || rule->profile == trial->question->profile) &&
+        host_covered(trial, rule, host))
+        weigh(trial, rule, host);
+}
+
 static void weigh_chain(struct trial *trial, uint32_t first)
 {
-    const struct rule *rules = POLICY_TABLE(trial->policy, TABLE_RULES, struct rule);
     const struct rule_host *hosts = POLICY_TABLE(trial->policy, TABLE_HOSTS, struct rule_host);
-    for (uint32_t i = first; i != NO_HOST; i = hosts[i].next) {
-        const struct rule *rule = &rules[hosts[i].rule];
-        if ((rule->profile == EVERY_PROFILE || rule->profile == trial->question->profile) &&
-            host_covered(trial, rule, &hosts[i]))
-            weigh(trial, rule, &hosts[i]);
-    }
+    for (uint32_t i = first; i != NO_HOST; i = hosts[i].next)
+        weigh_host(trial, i);
 }
 
 static void weigh_all(struct trial *trial)
 {
+    if (trial->shortlist) {
+        for (size_t i = 0; i < trial->shortlist->count; i++)
+            weigh_host(trial, trial->shortlist->hosts[i]);
+        return;
+    }
     if (trial->address)
         weigh_chain(trial, trial->policy->header->first_range);
     if (trial->question->to.host.literal)
@@ -284,6 +324,7 @@ static void deny_for_miss(const struct trial *trial, struct decision *decision)
         [MISS_PLAIN_HTTP] = REASON_NOT_ALLOWED,
         [MISS_EXPIRED] = REASON_RULE_EXPIRED,
         [MISS_ADDRESS] = REASON_ADDRESS_NOT_ALLOWED,
+        [MISS_PLACE] = REASON_GEO_NOT_ALLOWED,
     };
     bool private = trial->miss == MISS_ADDRESS && trial->class == ADDRESS_PRIVATE;
     deny(decision, private ? REASON_PRIVATE_ADDRESS : reasons[trial->miss], trial->nearest);
@@ -350,11 +391,13 @@ static enum reason find_absolute_refusal(const struct trial *trial)
     return question->path.climbs ? REASON_AMBIGUOUS_PATH : REASON_NONE;
 }
 
-void policy_decide(const struct policy *policy, const struct question *question,
-                   const struct address *address, struct decision *decision)
+static void decide(const struct policy *policy, const struct shortlist *shortlist,
+                   const struct question *question, const struct address *address,
+                   struct decision *decision)
 {
     struct trial trial = {
         .policy = policy,
+        .shortlist = shortlist,
         .question = question,
         .address = question->to.host.literal ? &question->to.host.address : address,
         .all_methods = question->scheme == SCHEME_TCP ? 1 : (1U << question->method_count) - 1,
@@ -372,15 +415,30 @@ void policy_decide(const struct policy *policy, const struct question *question,
     conclude(&trial, decision);
 }
 
-void policy_rehearse(const struct policy *policy, const struct question *question,
-                     const struct address *address, struct decision *decision)
+void policy_decide(const struct policy *policy, const struct question *question,
+                   const struct address *address, struct decision *decision)
 {
+    decide(policy, NULL, question, address, decision);
+}
+
+void policy_rehearse_among(const struct policy *policy, const struct shortlist *shortlist,
+                           const struct question *question, const struct address *address,
+                           struct decision *decision)
+{
+    /* The proxy knows where a name leads only once it has looked it up. */
+    struct question unplaced = *question;
+    if (!question->to.host.literal)
+        unplaced.atlas = NULL;
+    struct place supposed = atlas_locate(question->atlas, NULL);
+    bool answered = address || supposed.country[0] || supposed.asn;
+
     if (question->scheme != SCHEME_HTTP) {
-        struct question connect = *question;
+        struct question connect = unplaced;
         connect.scheme = SCHEME_TCP;
-        policy_decide(policy, &connect, NULL, decision);
-        if (address && decision->tunnel && decision_proceeds(decision))
-            policy_decide(policy, &connect, address, decision);
+        decide(policy, shortlist, &connect, NULL, decision);
+        connect.atlas = question->atlas;
+        if (answered && decision->tunnel && decision_proceeds(decision))
+            decide(policy, shortlist, &connect, address, decision);
         if (decision->tunnel || decision->verdict != VERDICT_ALLOW)
             return;
         if (question->scheme == SCHEME_TCP) {
@@ -388,9 +446,15 @@ void policy_rehearse(const struct policy *policy, const struct question *questio
             return;
         }
     }
-    policy_decide(policy, question, NULL, decision);
-    if (address && decision_proceeds(decision))
-        policy_decide(policy, question, address, decision);
+    decide(policy, shortlist, &unplaced, NULL, decision);
+    if (answered && decision_proceeds(decision))
+        decide(policy, shortlist, question, address, decision);
+}
+
+void policy_rehearse(const struct policy *policy, const struct question *question,
+                     const struct address *address, struct decision *decision)
+{
+    policy_rehearse_among(policy, NULL, question, address, decision);
 }
 
 const char *verdict_name(enum verdict verdict)

@@ -16,6 +16,7 @@ struct question {
     uint32_t profile;
     int64_t now;
     const struct machine *machine;
+    const struct atlas *atlas; /* may be NULL */
 
     enum scheme scheme; /* SCHEME_TCP asks about a CONNECT, which has no methods or path */
     struct authority to;
@@ -64,6 +65,17 @@ static inline bool decision_proceeds(const struct decision *decision)
  */
 void policy_rehearse(const struct policy *policy, const struct question *question,
                      const struct address *address, struct decision *decision);
+
+/* Entries of the table of hosts, among which are all that could match a question. */
+struct shortlist {
+    const uint32_t *hosts;
+    size_t count;
+};
+
+/* The same, for a caller that has already looked the entries up. */
+void policy_rehearse_among(const struct policy *policy, const struct shortlist *shortlist,
+                           const struct question *question, const struct address *address,
+                           struct decision *decision);
 
 const char *verdict_name(enum verdict verdict);
 bool method_is_never_forwarded(struct slice method);

@@ -83,7 +83,7 @@ static bool is_safe_to_suggest(const struct question *question)
 /* A new rule beside one with a secret, addresses or an expiry would be without its guards. */
 static bool is_unguarded(const struct rule *rule)
 {
-    return !rule->secret.count && !rule->addresses.count && rule->expires == NEVER;
+    return !rule->secret.count && !rule_tests_address(rule) && rule->expires == NEVER;
 }
 
 static bool lacks_plain_rule(const struct decision *decision)

@@ -146,6 +146,26 @@ struct slice policy_rule_secret(const struct policy *policy, size_t index)
     return policy_text(policy, POLICY_TABLE(policy, TABLE_RULES, struct rule)[index].secret);
 }
 
+void policy_format_host(const struct policy *policy, const struct rule_host *host,
+                        struct buffer *out)
+{
+    const struct rule *rule = POLICY_TABLE(policy, TABLE_RULES, struct rule) + host->rule;
+    bool every_port = host->first_port == 1 && host->last_port == UINT16_MAX;
+    bool has_ports = rule->kind == VERDICT_DENY ? !every_port : host->first_port != 0;
+    bool brackets = has_ports && host->range.bits == 128 && !address_is_ipv4(host->range.first);
+    if (host->pattern.count)
+        buffer_add(out, policy_text(policy, host->pattern));
+    else
+        buffer_printf(out, brackets ? "[%s]" : "%s", range_text(host->range).text);
+
+    if (has_ports && every_port)
+        buffer_add_string(out, ":*");
+    else if (has_ports)
+        buffer_printf(out, ":%u", host->first_port);
+    if (!every_port && host->last_port != host->first_port)
+        buffer_printf(out, "-%u", host->last_port);
+}
+
 bool policy_find_profile(const struct policy *policy, struct slice name, uint32_t *profile)
 {
     const struct span *names = POLICY_TABLE(policy, TABLE_PROFILES, struct span);

@@ -7,6 +7,7 @@
 
 #include "common/address.h"
 #include "common/grant.h"
+#include "policy/geo.h"
 #include "policy/revision.h"
 
 #define EVERY_PROFILE UINT32_MAX
@@ -31,12 +32,17 @@ struct rule {
     bool tunnel, optional;
     enum own_credential own_credential;
     struct span hosts;
-    struct span methods, paths, addresses; /* none means all */
+    struct span methods, paths, addresses, countries, asns; /* none means all */
     struct span secret;
     struct span name; /* as given, or else "FILE:LINE" */
     struct span file, reason, owner;
     uint32_t line;
 };
+
+static inline bool rule_tests_address(const struct rule *rule)
+{
+    return rule->addresses.count || rule->countries.count || rule->asns.count;
+}
 
 /* One entry of a rule's `hosts`. */
 struct rule_host {
@@ -62,15 +68,33 @@ struct profile_limit {
     struct limit limit;
 };
 
+/* An include of a preset that does not say which version. */
+struct unpinned {
+    struct span preset, file;
+    uint32_t line;
+};
+
+/* An item of `tests`. Whatever is empty was left out. */
+struct policy_test {
+    enum verdict verdict;
+    struct span request, profile, address, country, asn, at;
+    struct span secret, reason;
+    struct span file;
+    uint32_t line;
+};
+
 enum image_table {
     TABLE_RULES,    /* struct rule */
     TABLE_HOSTS,    /* struct rule_host */
     TABLE_METHODS,  /* struct span */
     TABLE_PATHS,    /* struct rule_path */
     TABLE_RANGES,   /* struct range */
+    TABLE_PLACES,   /* struct place, with one of its fields set */
     TABLE_PROFILES, /* struct span; the first is the default */
     TABLE_LIMITS,   /* struct profile_limit */
     TABLE_FILES,    /* struct source_file */
+    TABLE_UNPINNED, /* struct unpinned */
+    TABLE_TESTS,    /* struct policy_test */
     TABLE_BUCKETS,  /* uint32_t, a power of two of them: the index of hosts */
     TABLE_TEXT,     /* char */
     TABLE_COUNT
@@ -98,6 +122,10 @@ static inline struct slice policy_text(const struct policy *policy, struct span 
 {
     return (struct slice){POLICY_TABLE(policy, TABLE_TEXT, char) + span.first, span.count};
 }
+
+/* Appends an entry of `hosts` as a policy would have it. */
+void policy_format_host(const struct policy *policy, const struct rule_host *host,
+                        struct buffer *out);
 
 /*
  * A pattern is indexed under the labels after its last wildcard, so the candidates for a name are

@@ -14,6 +14,8 @@ enum rule_key {
     KEY_METHODS,
     KEY_PATHS,
     KEY_ADDRESSES,
+    KEY_COUNTRIES,
+    KEY_ASNS,
     KEY_TUNNEL,
     KEY_SECRET,
     KEY_OPTIONAL,
@@ -166,6 +168,24 @@ static bool read_address(struct reader *reader, const struct node *value)
     return true;
 }
 
+static bool read_country(struct reader *reader, const struct node *value)
+{
+    struct place place = {0};
+    if (!country_parse(slice_trim(value->text), &place, reader->error))
+        return false;
+    draft_add_row(reader->draft, TABLE_PLACES, &place, sizeof place, &reader->rule.countries);
+    return true;
+}
+
+static bool read_asn(struct reader *reader, const struct node *value)
+{
+    struct place place = {0};
+    if (!asn_parse(slice_trim(value->text), &place, reader->error))
+        return false;
+    draft_add_row(reader->draft, TABLE_PLACES, &place, sizeof place, &reader->rule.asns);
+    return true;
+}
+
 static bool read_secret(struct reader *reader, const struct node *value)
 {
     reader->rule.secret = draft_add_text(reader->draft, value->text);
@@ -205,12 +225,20 @@ static bool read_name(struct reader *reader, const struct node *value)
 }
 
 static const struct key keys[KEY_COUNT] = {
-    [KEY_HOSTS] = {"hosts", "host"},     [KEY_METHODS] = {"methods", "method"},
-    [KEY_PATHS] = {"paths", "path"},     [KEY_ADDRESSES] = {"addresses", NULL},
-    [KEY_TUNNEL] = {"tunnel", NULL},     [KEY_SECRET] = {"secret", NULL},
-    [KEY_OPTIONAL] = {"optional", NULL}, [KEY_OWN_CREDENTIAL] = {"own_credential", NULL},
-    [KEY_EXPIRES] = {"expires", NULL},   [KEY_NAME] = {"name", NULL},
-    [KEY_REASON] = {"reason", NULL},     [KEY_OWNER] = {"owner", NULL},
+    [KEY_HOSTS] = {"hosts", "host"},
+    [KEY_METHODS] = {"methods", "method"},
+    [KEY_PATHS] = {"paths", "path"},
+    [KEY_ADDRESSES] = {"addresses", NULL},
+    [KEY_COUNTRIES] = {"countries", "country"},
+    [KEY_ASNS] = {"asns", "asn"},
+    [KEY_TUNNEL] = {"tunnel", NULL},
+    [KEY_SECRET] = {"secret", NULL},
+    [KEY_OPTIONAL] = {"optional", NULL},
+    [KEY_OWN_CREDENTIAL] = {"own_credential", NULL},
+    [KEY_EXPIRES] = {"expires", NULL},
+    [KEY_NAME] = {"name", NULL},
+    [KEY_REASON] = {"reason", NULL},
+    [KEY_OWNER] = {"owner", NULL},
 };
 
 static bool read_one(struct reader *reader, const struct node *value, const char *what,
@@ -309,6 +337,8 @@ bool rule_read(struct draft *draft, struct rule rule, const struct node *node, s
         !read_each(&reader, values[KEY_METHODS], "a method", read_method) ||
         !read_each(&reader, values[KEY_PATHS], "a path", read_path) ||
         !read_each(&reader, values[KEY_ADDRESSES], "an address", read_address) ||
+        !read_each(&reader, values[KEY_COUNTRIES], "a country", read_country) ||
+        !read_each(&reader, values[KEY_ASNS], "a network's number", read_asn) ||
         !read_one(&reader, values[KEY_SECRET], "a secret's name", read_secret) ||
         !read_one(&reader, values[KEY_OWN_CREDENTIAL], "a word", read_own_credential) ||
         !read_one(&reader, values[KEY_EXPIRES], "a date", read_expires) ||
