@@ -85,7 +85,19 @@ libeclusa_a_SOURCES = \
 	policy/revision.c policy/revision.h \
 	policy/rule.c policy/rule.h \
 	policy/yaml.c policy/yaml.h \
+	policy/review/alphabet.c policy/review/alphabet.h \
+	policy/review/effort.h \
+	policy/review/names.c policy/review/names.h \
+	policy/review/numbering.c policy/review/numbering.h \
+	policy/review/pair.c policy/review/pair.h \
+	policy/review/risk.c policy/review/risk.h \
+	policy/review/spellings.c policy/review/spellings.h \
+	policy/review/spots.c policy/review/spots.h \
+	policy/review/sweep.c policy/review/sweep.h \
+	policy/review/sweep_request.c \
+	policy/review/sweep_state.h \
 	policy/review/traffic.h \
+	policy/review/trie.c policy/review/trie.h \
 	secrets/change.c secrets/change.h \
 	secrets/form.c secrets/form.h \
 	secrets/inject.c secrets/inject.h \

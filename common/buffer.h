@@ -90,3 +90,8 @@ void buffer_free(struct buffer *buffer);
 #define BUFFER_PUSH(buffer, item) buffer_add_bytes(buffer, &(item), sizeof(item))
 #define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->data)
 #define BUFFER_COUNT(buffer, type) (buffer_length(buffer) / sizeof(type))
+
+/* Over such an array, which must not grow meanwhile. */
+#define BUFFER_FOREACH(type, each, buffer)        \
+    for (type *each = BUFFER_ITEMS(buffer, type); \
+         each && each < BUFFER_ITEMS(buffer, type) + BUFFER_COUNT(buffer, type); each++)

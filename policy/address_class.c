@@ -72,9 +72,16 @@ static const struct range metadata_blocks[] = {
 };
 
 /* Refused by name too, since not all of them have a fixed address. */
-static const char *const metadata_names[] = {
-    "metadata",      "metadata.google.internal",   "metadata.goog", "metadata.tencentyun.com",
-    "instance-data", "instance-data.ec2.internal", "data-server",   "api.metadata.cloud.ibm.com",
+const char *const metadata_names[] = {
+    "metadata",
+    "metadata.google.internal",
+    "metadata.goog",
+    "metadata.tencentyun.com",
+    "instance-data",
+    "instance-data.ec2.internal",
+    "data-server",
+    "api.metadata.cloud.ibm.com",
+    NULL,
 };
 
 static const struct range global_unicast = V6_PREFIX(0x2000, 0, 0, 3);
@@ -254,10 +261,50 @@ bool range_is_metadata(struct range range)
 
 bool name_is_metadata(struct slice name)
 {
-    for (size_t i = 0; i < COUNT_OF(metadata_names); i++)
+    for (size_t i = 0; metadata_names[i]; i++)
         if (slice_is(name, metadata_names[i]))
             return true;
     return false;
+}
+
+void address_add_landmarks(struct buffer *ranges)
+{
+    static const struct range ipv4 = V4(0, 0, 0, 0, 0);
+    BUFFER_PUSH(ranges, ipv4);
+    BUFFER_PUSH(ranges, private_blocks);
+    BUFFER_PUSH(ranges, public_exceptions);
+    BUFFER_PUSH(ranges, metadata_blocks);
+    BUFFER_PUSH(ranges, global_unicast);
+    for (size_t i = 0; i < COUNT_OF(wrappings); i++)
+        BUFFER_PUSH(ranges, wrappings[i].prefix);
+}
+
+void address_add_carried(struct address address, struct buffer *addresses)
+{
+    struct carried carried;
+    find_carried(address, &carried);
+    buffer_add_bytes(addresses, carried.addresses, carried.count * sizeof address);
+}
+
+void address_add_carriers(struct address base, struct address ipv4, struct buffer *addresses)
+{
+    struct address isatap = base;
+    memcpy(isatap.bytes + 8, "\x00\x00\x5e\xfe", 4);
+    memcpy(isatap.bytes + 12, ipv4.bytes + 12, 4);
+    BUFFER_PUSH(addresses, isatap);
+    for (const struct wrapping *way = wrappings; way < wrappings + COUNT_OF(wrappings); way++) {
+        if (!range_contains(way->prefix, base))
+            continue;
+        for (size_t i = 0; i < 4; i++)
+            base.bytes[way->at[i]] = ipv4.bytes[12 + i] ^ (way->inverted ? 0xff : 0);
+        BUFFER_PUSH(addresses, base);
+    }
+}
+
+struct address address_through_nat64(struct address ipv4)
+{
+    memcpy(ipv4.bytes, nat64.first.bytes, 12);
+    return ipv4;
 }
 
 void machine_free(struct machine *machine)

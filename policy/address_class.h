@@ -34,3 +34,10 @@ bool range_opens_private(struct range range, const struct machine *machine);
 
 bool range_is_metadata(struct range range);
 bool name_is_metadata(struct slice name);
+extern const char *const metadata_names[]; /* ends with NULL */
+
+/* For whoever must try every kind of address. Each appends to an array. */
+void address_add_landmarks(struct buffer *ranges); /* at whose edges a class can change */
+void address_add_carried(struct address address, struct buffer *addresses);
+void address_add_carriers(struct address base, struct address ipv4, struct buffer *addresses);
+struct address address_through_nat64(struct address ipv4);

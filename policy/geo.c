@@ -18,6 +18,11 @@ struct place atlas_locate(const struct atlas *atlas, const struct address *addre
     return atlas ? atlas->supposed : (struct place){0};
 }
 
+struct slice country_at(size_t index)
+{
+    return slice_first(slice_after(SLICE_OF_BYTES(countries), 3 * index), 2);
+}
+
 bool country_parse(struct slice text, struct place *place, struct error *error)
 {
     /* A code that no database has would make a deny rule that never matches. */

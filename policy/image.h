@@ -36,7 +36,7 @@ struct rule {
     struct span secret;
     struct span name; /* as given, or else "FILE:LINE" */
     struct span file, reason, owner;
-    uint32_t line;
+    uint32_t line, column;
 };
 
 static inline bool rule_tests_address(const struct rule *rule)
@@ -66,12 +66,14 @@ struct source_file {
 struct profile_limit {
     uint32_t profile;
     struct limit limit;
+    struct span file;
+    uint32_t line;
 };
 
 /* An include of a preset that does not say which version. */
 struct unpinned {
     struct span preset, file;
-    uint32_t line;
+    uint32_t line, column;
 };
 
 /* An item of `tests`. Whatever is empty was left out. */

@@ -21,6 +21,7 @@ struct loader {
     struct table inclusions;
     struct buffer texts; /* of every file so far, for the digest and the limit on size */
     unsigned depth, files;
+    const struct file_source *source; /* NULL for the disk */
     struct error *error;
 };
 
@@ -83,12 +84,23 @@ static bool blame(const struct loader *loader, const struct node *request)
     return request && fail_here(request, loader->error);
 }
 
+static char *identify_file(const struct loader *loader, const char *path)
+{
+    return loader->source ? loader->source->identify(loader->source, path) : realpath(path, NULL);
+}
+
+static bool read_file(const struct loader *loader, const char *path, struct buffer *contents)
+{
+    return loader->source ? loader->source->read(loader->source, path, contents, loader->error)
+                          : file_read(path, YAML_SIZE_MAX, contents, loader->error);
+}
+
 /* Reads the preset, or else the file at `path`. `request` is the item of `include`, if any. */
 static bool read_source(struct loader *loader, const struct preset *preset, const char *path,
                         uint32_t profile, const struct node *request)
 {
     const char *name = preset ? preset->name : path;
-    CLEANUP(string_free) char *real_path = preset ? NULL : realpath(path, NULL);
+    CLEANUP(string_free) char *real_path = preset ? NULL : identify_file(loader, path);
     CLEANUP(string_free) char *key = string_format("%u %s", profile, real_path ? real_path : name);
     struct table_entry *entry = table_find(&loader->inclusions, slice_of(key));
     if (entry && CONTAINER_OF(entry, struct inclusion, entry)->in_progress) {
@@ -108,7 +120,7 @@ static bool read_source(struct loader *loader, const struct preset *preset, cons
         return true;
 
     SCOPED_BUFFER(contents);
-    if (!preset && !file_read(path, YAML_SIZE_MAX, &contents, loader->error))
+    if (!preset && !read_file(loader, path, &contents))
         return blame(loader, request);
 
     if (!preset)
@@ -127,13 +139,13 @@ bool include_is_file(struct slice item)
     return slice_has(item, '.') || slice_has(item, '/');
 }
 
-static bool read_include(struct loader *loader, const struct node *node, uint32_t profile)
+static bool read_include(struct loader *loader, const struct node *node, struct scope scope)
 {
     if (!node_expect_text(node, "a preset or a file", loader->error))
         return false;
     if (include_is_file(node->text)) {
         CLEANUP(string_free) char *path = path_beside(node->file, node->text.data);
-        return read_source(loader, NULL, path, profile, node);
+        return read_source(loader, NULL, path, scope.profile, node);
     }
 
     const struct preset *preset = preset_find(node->text);
@@ -141,7 +153,12 @@ static bool read_include(struct loader *loader, const struct node *node, uint32_
         preset_explain_unknown(node->text, loader->error);
         return fail_here(node, loader->error);
     }
-    return read_source(loader, preset, NULL, profile, node);
+    if (!slice_has(node->text, '@')) {
+        struct unpinned row = {draft_add_text(&loader->draft, node->text), scope.file, node->line,
+                               node->column};
+        BUFFER_PUSH(&loader->draft.tables[TABLE_UNPINNED], row);
+    }
+    return read_source(loader, preset, NULL, scope.profile, node);
 }
 
 static bool read_rule(struct loader *loader, enum verdict kind, const struct node *node,
@@ -162,7 +179,7 @@ static bool is_split_number(const struct node *first, const struct node *second)
            slice_to_number(slice_first(second->text, 3), 999, &number);
 }
 
-static bool read_limits(struct loader *loader, const struct node *mapping, uint32_t profile)
+static bool read_limits(struct loader *loader, const struct node *mapping, struct scope scope)
 {
     struct key keys[MEASURE_COUNT];
     const struct node *values[MEASURE_COUNT];
@@ -178,7 +195,8 @@ static bool read_limits(struct loader *loader, const struct node *mapping, uint3
                            keys[measure].name);
         for (size_t i = 0; list && i < node_length(list); i++) {
             const struct node *item = node_item(list, i);
-            struct profile_limit row = {profile, {.measure = measure}};
+            struct profile_limit row = {
+                scope.profile, {.measure = measure}, scope.file, item->line};
             if (!node_expect_text(item, "an amount", loader->error))
                 return false;
             if (i && is_split_number(node_item(list, i - 1), item))
@@ -199,12 +217,12 @@ static bool read_sections(struct loader *loader, const struct node *const *value
         for (size_t i = 0; values[section] && i < node_length(values[section]); i++) {
             const struct node *item = node_item(values[section], i);
             if (!(section == SECTION_INCLUDE
-                      ? read_include(loader, item, scope.profile)
+                      ? read_include(loader, item, scope)
                       : read_rule(loader, (enum verdict)section, item, scope)))
                 return false;
         }
     }
-    return !values[SECTION_LIMITS] || read_limits(loader, values[SECTION_LIMITS], scope.profile);
+    return !values[SECTION_LIMITS] || read_limits(loader, values[SECTION_LIMITS], scope);
 }
 
 /* Files that name the same profile add to it. */
@@ -307,6 +325,18 @@ struct policy *policy_load_text(const char *name, struct slice text, struct erro
     char *key = string_format("%u %s", EVERY_PROFILE, real_path ? real_path : name);
     begin_inclusion(&loader, &key);
     if (!read_text(&loader, name, text, EVERY_PROFILE))
+        return NULL;
+    SCOPED_BUFFER(image);
+    loader_finish(&loader, &image);
+    return policy_adopt(&image);
+}
+
+struct policy *policy_load_from(const struct file_source *source, const char *path,
+                                struct error *error)
+{
+    CLEANUP(loader_free) struct loader loader = loader_new(error);
+    loader.source = source;
+    if (!read_source(&loader, NULL, path, EVERY_PROFILE, NULL))
         return NULL;
     SCOPED_BUFFER(image);
     loader_finish(&loader, &image);

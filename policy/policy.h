@@ -34,6 +34,15 @@ MUST_USE struct policy *policy_load(const char *source, struct error *error);
 /* For a policy in memory. `name` stands for its file. */
 MUST_USE struct policy *policy_load_text(const char *name, struct slice text, struct error *error);
 
+/* Files that are not on the disk, such as those of a git revision. */
+struct file_source {
+    char *(*identify)(const struct file_source *, const char *path); /* the same for one file */
+    bool (*read)(const struct file_source *, const char *path, struct buffer *out, struct error *);
+};
+
+MUST_USE struct policy *policy_load_from(const struct file_source *source, const char *path,
+                                         struct error *error);
+
 /* Whether an item of `include` is a file's path, rather than a preset's name. */
 bool include_is_file(struct slice item);
 

@@ -330,6 +330,7 @@ bool rule_read(struct draft *draft, struct rule rule, const struct node *node, s
         return fail_at(node, error, "this rule has no \"hosts\"; every name is \"**\"");
 
     rule.line = node->line;
+    rule.column = node->column;
     rule.expires = NEVER;
     rule.own_credential = OWN_CREDENTIAL_REPLACE;
     struct reader reader = {.draft = draft, .rule = rule, .error = error};
