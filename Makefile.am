@@ -15,6 +15,10 @@ eclusa_SOURCES = \
 	cli/clerk.c \
 	cli/command.h \
 	cli/connect.c \
+	cli/diff_markdown.c \
+	cli/diff_print.h \
+	cli/diff_text.c \
+	cli/diff_words.c \
 	cli/doctor.c cli/doctor.h \
 	cli/doctor_leaks.c \
 	cli/doctor_proxy.c \
@@ -25,6 +29,7 @@ eclusa_SOURCES = \
 	cli/firewall_docker.c \
 	cli/firewall_nftables.c \
 	cli/firewall_plan.c \
+	cli/git_source.c cli/git_source.h \
 	cli/main.c \
 	cli/operate.c \
 	cli/options.c cli/options.h \
@@ -32,6 +37,7 @@ eclusa_SOURCES = \
 	cli/output.c \
 	cli/policy.c cli/policy.h \
 	cli/policy_check.c \
+	cli/policy_diff.c \
 	cli/policy_edit.c \
 	cli/policy_file.c cli/policy_file.h \
 	cli/policy_ls.c \
@@ -59,6 +65,7 @@ libeclusa_a_SOURCES = \
 	common/head.c common/head.h \
 	common/home.h \
 	common/host.c common/host.h \
+	common/json.c common/json.h \
 	common/json_line.c common/json_line.h \
 	common/limits.c common/limits.h \
 	common/pattern.c common/pattern.h \
@@ -86,7 +93,11 @@ libeclusa_a_SOURCES = \
 	policy/rule.c policy/rule.h \
 	policy/yaml.c policy/yaml.h \
 	policy/review/alphabet.c policy/review/alphabet.h \
+	policy/review/change.c policy/review/change.h \
+	policy/review/diff.c policy/review/diff.h \
+	policy/review/diff_settings.c \
 	policy/review/effort.h \
+	policy/review/gain.c \
 	policy/review/names.c policy/review/names.h \
 	policy/review/numbering.c policy/review/numbering.h \
 	policy/review/pair.c policy/review/pair.h \

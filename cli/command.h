@@ -51,6 +51,7 @@ void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
 void print_json(const json_t *value);
 
 enum colour {
+    PLAIN = 39, /* only bold */
     RED = 31,
     GREEN = 32,
     YELLOW = 33,
@@ -58,10 +59,6 @@ enum colour {
 
 /* Prints a word, with no line ending; in colour if stdout is a terminal that wants it. */
 void print_coloured(enum colour colour, const char *word);
-
-/* A member of an object. It is empty, or 0, if it is absent. */
-const char *json_text(const json_t *object, const char *key);
-long long json_count(const json_t *object, const char *key);
 
 /*
  * Posts a change to every running instance, and says which took it. Returns their replies, or NULL,

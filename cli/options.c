@@ -29,6 +29,25 @@ bool take_strings(const char *value, void *target, struct error *error)
     return take_string(value, &strings->items[strings->count++], error);
 }
 
+bool take_time(const char *value, void *target, struct error *error)
+{
+    bool whole_day;
+    return clock_parse(slice_of(value), target, &whole_day, error);
+}
+
+bool take_choice(const char *value, void *target, struct error *error)
+{
+    struct choice *choice = target;
+    SCOPED_BUFFER(words);
+    for (choice->chosen = 0; choice->words[choice->chosen]; choice->chosen++) {
+        const char *const *word = &choice->words[choice->chosen];
+        if (slice_is_nocase(slice_of(value), *word))
+            return true;
+        buffer_printf(&words, "%s%s", !choice->chosen ? "" : word[1] ? ", " : " or ", *word);
+    }
+    return fail(error, "it is %s", buffer_string(&words));
+}
+
 bool take_duration(const char *value, void *target, struct error *error)
 {
     return duration_parse(slice_of(value), target, error);

@@ -17,11 +17,19 @@ struct option {
     bool given;
 };
 
+/* One of some words. The first is the default. */
+struct choice {
+    const char *const *words; /* ends with NULL */
+    unsigned chosen;
+};
+
 /* The ways of taking a value, by what `target` points to. Values must live for ever. */
 bool take_flag(const char *value, void *target, struct error *error);     /* bool */
 bool take_string(const char *value, void *target, struct error *error);   /* const char * */
 bool take_strings(const char *value, void *target, struct error *error);  /* struct strings */
 bool take_duration(const char *value, void *target, struct error *error); /* int64_t */
+bool take_time(const char *value, void *target, struct error *error);     /* int64_t */
+bool take_choice(const char *value, void *target, struct error *error);   /* struct choice */
 
 /* Tables end with an entry that has no name. A list of tables ends with NULL. */
 

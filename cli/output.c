@@ -33,14 +33,3 @@ void print_coloured(enum colour colour, const char *word)
     else
         fputs(word, stdout);
 }
-
-const char *json_text(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-long long json_count(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}

@@ -6,7 +6,7 @@
 
 extern const struct command policy_init_command, policy_ls_command, policy_allow_command,
     policy_deny_command, policy_include_command, policy_rm_command, policy_reset_command,
-    policy_check_command;
+    policy_check_command, policy_diff_command;
 
 /* The two options that most of them take. */
 extern const char *policy_given, *profile_given;
@@ -14,6 +14,7 @@ extern const char *policy_given, *profile_given;
 // clang-format off
 #define POLICY_OPTION(help) {"policy", "FILE", help, take_string, &policy_given}
 #define PROFILE_OPTION(help) {"profile", "NAME", help, take_string, &profile_given}
+#define AT_OPTION(time) {"at", "TIME", "suppose that it is this date or time, in UTC", take_time, time}
 // clang-format on
 
 /* Loads a policy, and finds in it the profile that was given, or the default one. */

@@ -6,13 +6,6 @@
 
 static bool wants_json;
 
-static void append(json_t *object, const char *key, json_t *item)
-{
-    if (!json_object_get(object, key))
-        json_object_set_new(object, key, json_array());
-    json_array_append_new(json_object_get(object, key), item);
-}
-
 static void add_conditions(json_t *object, const struct policy *policy, const struct rule *rule)
 {
     const struct rule_host *hosts = POLICY_TABLE(policy, TABLE_HOSTS, struct rule_host);
@@ -23,21 +16,21 @@ static void add_conditions(json_t *object, const struct policy *policy, const st
     for (size_t i = 0; i < rule->hosts.count; i++) {
         SCOPED_BUFFER(host);
         policy_format_host(policy, &hosts[rule->hosts.first + i], &host);
-        append(object, "hosts", json_slice(buffer_slice(&host)));
+        json_append(object, "hosts", json_slice(buffer_slice(&host)));
     }
     for (size_t i = 0; i < rule->methods.count; i++)
-        append(object, "methods",
-               json_slice(policy_text(policy, methods[rule->methods.first + i])));
+        json_append(object, "methods",
+                    json_slice(policy_text(policy, methods[rule->methods.first + i])));
     for (size_t i = 0; i < rule->paths.count; i++)
-        append(object, "paths",
-               json_slice(policy_text(policy, paths[rule->paths.first + i].as_sent)));
+        json_append(object, "paths",
+                    json_slice(policy_text(policy, paths[rule->paths.first + i].as_sent)));
     for (size_t i = 0; i < rule->addresses.count; i++)
-        append(object, "addresses",
-               json_string(range_text(ranges[rule->addresses.first + i]).text));
+        json_append(object, "addresses",
+                    json_string(range_text(ranges[rule->addresses.first + i]).text));
     for (size_t i = 0; i < rule->countries.count; i++)
-        append(object, "countries", json_string(places[rule->countries.first + i].country));
+        json_append(object, "countries", json_string(places[rule->countries.first + i].country));
     for (size_t i = 0; i < rule->asns.count; i++)
-        append(object, "asns", json_integer(places[rule->asns.first + i].asn));
+        json_append(object, "asns", json_integer(places[rule->asns.first + i].asn));
 }
 
 static void add_text(json_t *object, const char *key, const struct policy *policy, struct span span)

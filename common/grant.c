@@ -19,3 +19,9 @@ bool grants_have(const struct grants *grants, struct slice secret)
             return true;
     return false;
 }
+
+void grants_format(struct buffer *out, const struct grants *grants)
+{
+    for (size_t i = 0; i < grants->count; i++)
+        buffer_printf(out, "%s%.*s", i ? "," : "", SLICE_ARGS(grants->items[i].secret));
+}

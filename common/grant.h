@@ -1,8 +1,8 @@
 /* What a policy's decision hands to injection: which secrets a request may carry, and how. */
 #pragma once
 
+#include "common/buffer.h"
 #include "common/error.h"
-#include "common/slice.h"
 
 #define GRANTS_MAX 8
 #define IDENTIFIER_MAX 64
@@ -29,3 +29,6 @@ struct grants {
 MUST_USE bool identifier_check(struct slice name, const char *what, struct error *error);
 
 bool grants_have(const struct grants *grants, struct slice secret);
+
+/* Appends their names, with commas between. */
+void grants_format(struct buffer *out, const struct grants *grants);

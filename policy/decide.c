@@ -26,6 +26,19 @@ struct tally {
     bool too_many_grants;
 };
 
+enum readings {
+    READ_NEITHER,
+    READ_AS_SENT,
+    READ_FOLDED,
+    READ_BOTH,
+};
+
+/* Allow rules that grant the same, and that each match only one reading of the path. */
+struct halves {
+    const struct rule *rule;
+    method_set as_sent, folded;
+};
+
 struct trial {
     const struct policy *policy;
     const struct shortlist *shortlist; /* NULL for the whole policy */
@@ -38,6 +51,8 @@ struct trial {
     method_set allowed; /* by allow rules */
     method_set opened;  /* by allow rules, or by ask rules if a person agreed */
     bool asks_anywhere; /* an ask rule matches whatever the address */
+    struct halves halves[GRANTS_MAX];
+    size_t halves_count;
 
     const struct rule *tunnel;
     bool must_inspect;
@@ -65,10 +80,11 @@ static method_set methods_covered(const struct trial *trial, const struct rule *
     return covered;
 }
 
-static bool path_covered(const struct trial *trial, const struct rule *rule)
+/* For a deny or an ask, any reading is as good as both. */
+static enum readings readings_covered(const struct trial *trial, const struct rule *rule)
 {
     if (trial->question->scheme == SCHEME_TCP || !rule->paths.count)
-        return true;
+        return READ_BOTH;
 
     const struct policy *policy = trial->policy;
     const struct path *path = &trial->question->path;
@@ -83,7 +99,9 @@ static bool path_covered(const struct trial *trial, const struct rule *rule)
                                 path_pattern_matches(policy_text(policy, paths[i].folded),
                                                      buffer_slice(&path->refolded)));
     }
-    return rule->kind == VERDICT_ALLOW ? as_sent && folded : as_sent || folded || refolded;
+    if (rule->kind != VERDICT_ALLOW)
+        return as_sent || folded || refolded ? READ_BOTH : READ_NEITHER;
+    return (as_sent ? READ_AS_SENT : 0) | (folded ? READ_FOLDED : 0);
 }
 
 static bool range_covers(const struct rule *rule, struct range range, struct address address)
@@ -209,12 +227,12 @@ static void count_miss(struct trial *trial, const struct rule *rule, enum miss m
 
 /* The first condition on which an allow or ask rule fails to open the way. */
 static enum miss find_miss(const struct trial *trial, const struct rule *rule,
-                           const struct rule_host *host, method_set methods)
+                           const struct rule_host *host, method_set methods, bool on_path)
 {
     bool expired = trial->question->now >= rule->expires;
     if (!methods)
         return expired ? MISS_EXPIRED_AND_MORE : MISS_METHOD;
-    if (!path_covered(trial, rule))
+    if (!on_path)
         return expired ? MISS_EXPIRED_AND_MORE : MISS_PATH;
     if (expired)
         return MISS_EXPIRED;
@@ -225,19 +243,51 @@ static enum miss find_miss(const struct trial *trial, const struct rule *rule,
     return place_covered(trial, rule, true) ? MISS_NONE : MISS_PLACE;
 }
 
+static bool grant_alike(const struct policy *policy, const struct rule *a, const struct rule *b)
+{
+    return a->optional == b->optional && a->own_credential == b->own_credential &&
+           slice_equal(policy_text(policy, a->secret), policy_text(policy, b->secret));
+}
+
+static void count_half(struct trial *trial, const struct rule *rule, method_set methods,
+                       enum readings reading)
+{
+    struct halves *halves = trial->halves, *end = halves + trial->halves_count;
+    while (halves < end && !grant_alike(trial->policy, halves->rule, rule))
+        halves++;
+    if (halves == trial->halves + COUNT_OF(trial->halves))
+        return;
+    trial->halves_count += halves == end;
+    halves->rule = more_telling(halves->rule, rule);
+    *(reading == READ_AS_SENT ? &halves->as_sent : &halves->folded) |= methods;
+}
+
+/* Such rules count as one, so that it makes no difference how paths are spread over rules. */
+static void join_halves(struct trial *trial)
+{
+    for (size_t i = 0; i < trial->halves_count; i++) {
+        method_set methods = trial->halves[i].as_sent & trial->halves[i].folded;
+        trial->opened |= methods;
+        trial->allowed |= methods;
+        if (methods)
+            count_match(trial, trial->halves[i].rule, methods);
+    }
+}
+
 /* Counts a rule that covers the question's host and port. Counting it twice changes nothing. */
 static void weigh(struct trial *trial, const struct rule *rule, const struct rule_host *host)
 {
     bool live = trial->question->now < rule->expires;
     bool on_requests = rule->methods.count || rule->paths.count;
     method_set methods = methods_covered(trial, rule);
+    enum readings readings = methods ? readings_covered(trial, rule) : READ_NEITHER;
 
     if (live && (rule->secret.count || (rule->kind != VERDICT_ALLOW && on_requests)))
         trial->must_inspect = true;
 
     /* An ask rule holds a request back even where it would not itself let it through. */
     if (rule->kind != VERDICT_ALLOW && live && methods &&
-        !(on_requests && trial->question->scheme == SCHEME_TCP) && path_covered(trial, rule) &&
+        !(on_requests && trial->question->scheme == SCHEME_TCP) && readings &&
         address_covered(trial, rule) && place_covered(trial, rule, false)) {
         count_match(trial, rule, methods);
         trial->asks_anywhere |= rule->kind == VERDICT_ASK && !rule_tests_address(rule);
@@ -245,7 +295,9 @@ static void weigh(struct trial *trial, const struct rule *rule, const struct rul
     if (rule->kind == VERDICT_DENY)
         return;
 
-    enum miss miss = find_miss(trial, rule, host, methods);
+    enum miss miss = find_miss(trial, rule, host, methods, readings == READ_BOTH);
+    if (readings && miss == MISS_PATH && find_miss(trial, rule, host, methods, true) == MISS_NONE)
+        count_half(trial, rule, methods, readings);
     if (miss != MISS_NONE) {
         count_miss(trial, rule, miss);
         return;
@@ -412,6 +464,7 @@ static void decide(const struct policy *policy, const struct shortlist *shortlis
         return;
     }
     weigh_all(&trial);
+    join_halves(&trial);
     conclude(&trial, decision);
 }
 

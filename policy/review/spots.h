@@ -26,6 +26,7 @@ struct spot_range {
 
 struct spot_group {
     uint32_t first, last;
+    bool swept; /* the sweep has tried all of it, for one name */
 };
 
 struct spots {

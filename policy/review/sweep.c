@@ -122,9 +122,7 @@ static void sweep_spot(struct sweep *sweep, const struct spot *spot, struct numb
     sample->private = spot && spot->private;
     struct numbers ranges = spot ? NUMBERS_OF(&spot->entries) : (struct numbers){0};
     ENTRIES_FOREACH(entry, sample->pair, ranges)
-        if (entry->rule->kind == VERDICT_DENY ||
-            (sample->question.to.host.literal && range_admits(entry->host->range, spot->address)) ||
-            (sample->question.to.host.literal && entry->rule->kind == VERDICT_ASK))
+        if (entry->rule->kind == VERDICT_DENY || sample->question.to.host.literal)
             numbers_add(&entries, *entry_at);
     sweep_profiles(sweep, &entries);
 }
@@ -134,14 +132,11 @@ static void sweep_group(struct sweep *sweep, uint32_t number, struct numbers nam
     const struct spot *spot = spot_at(&sweep->spots, number);
     sweep->wants_group = false;
     sweep_spot(sweep, spot, named);
-    if (!sweep->wants_group)
+    struct spot_group *group = &BUFFER_ITEMS(&sweep->spots.groups, struct spot_group)[spot->group];
+    if (!sweep->wants_group || group->swept)
         return;
-    uint32_t at = BUFFER_ITEMS(&sweep->spots.groups, struct spot_group)[spot->group].first;
-    const uint32_t key[] = {
-        spot->group, named.count ? pair_entry(sweep->sample.pair, named.items[0])->profile : 0};
-    if (!numbering_is_news(&sweep->groups_swept, SLICE_OF_BYTES(key)))
-        return;
-    for (; at != NO_SPOT; at = spot_at(&sweep->spots, at)->next_in_group)
+    group->swept = true;
+    for (uint32_t at = group->first; at != NO_SPOT; at = spot_at(&sweep->spots, at)->next_in_group)
         if (at != number)
             sweep_spot(sweep, spot_at(&sweep->spots, at), named);
 }
@@ -204,6 +199,6 @@ bool sweep_pair(const struct pair *pair, struct effort *effort, sample_visitor *
         sweep_spot(&sweep, spot, (struct numbers){0});
     }
     spots_close(&sweep.spots);
-    numbering_free(&sweep.groups_swept);
+
     return effort_spend(effort, 0);
 }

@@ -11,7 +11,6 @@ struct sweep {
 
     bool drops_answers; /* a denied range is suspect, and that bears on every name */
     bool wants_group;
-    struct numbering groups_swept;
 
     uint16_t port, plain_port; /* of one kind; the second is the better example for plain HTTP */
     bool may_tunnel;

@@ -16,20 +16,6 @@
 #define SOCKET_SUFFIX ".sock"
 #define REPLY_SIZE_MAX MIB
 
-json_t *json_slice(struct slice text)
-{
-    SCOPED_BUFFER(printable);
-    text_add_printable(&printable, text);
-    return allocated(json_string(buffer_string(&printable)));
-}
-
-static json_t *json_time(int64_t time)
-{
-    SCOPED_BUFFER(text);
-    clock_format(&text, time);
-    return json_slice(buffer_slice(&text));
-}
-
 json_t *json_sandbox(const struct sandbox *sandbox, int64_t halt)
 {
     json_t *sources = json_array(), *secrets = json_array();

@@ -5,10 +5,9 @@
  */
 #pragma once
 
+#include "common/json.h"
 #include "proxy/keeper/home.h"
 #include "sandbox/sandbox.h"
-
-#include <jansson.h>
 
 #define ROUTE_STATUS "/v1/status"
 #define ROUTE_RELOAD "/v1/reload"
@@ -22,16 +21,6 @@
 
 /* Long enough for the largest policy to load. */
 #define INSTANCE_REPLY_TIME (30 * SECOND)
-
-DEFINE_CLEANUP(json_t, json_decref)
-
-/* A JSON string of any text. What is not printable UTF-8 is spelt out. */
-json_t *json_slice(struct slice text);
-
-static inline json_t *json_printable(const char *text)
-{
-    return json_slice(slice_of(text));
-}
 
 /* What may be shown of a sandbox: not its password, and of its secrets only the names. */
 json_t *json_sandbox(const struct sandbox *sandbox, int64_t halt);

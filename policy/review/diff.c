@@ -1,0 +1,286 @@
+/* Gathers the sweep's samples into changes: one for each rule, and for each way that it differs. */
+#include "policy/review/diff.h"
+
+#include "common/pattern.h"
+#include "policy/review/change.h"
+
+#include <stdlib.h>
+
+#define EFFORT_OF_A_CHANGE (20 * EFFORT_OF_KEEPING)
+
+struct gathering {
+    struct buffer changes;
+    struct numbering keys; /* numbered as the changes are */
+    struct numbering families;
+    struct buffer first_in_family;
+    struct numbering listed; /* a change, a list's name and an item */
+    struct buffer key;
+};
+
+static void gathering_free(struct gathering *gathering)
+{
+    BUFFER_FOREACH(struct change, change, &gathering->changes)
+        json_decref(change->object);
+    buffer_free(&gathering->changes);
+    numbering_free(&gathering->keys);
+    numbering_free(&gathering->families);
+    buffer_free(&gathering->first_in_family);
+    numbering_free(&gathering->listed);
+    buffer_free(&gathering->key);
+}
+
+static struct change *change_at(const struct gathering *gathering, uint32_t number)
+{
+    return &BUFFER_ITEMS(&gathering->changes, struct change)[number];
+}
+
+static struct slice item_key(struct gathering *gathering, const struct change *change,
+                             const char *list, struct slice item)
+{
+    uint32_t number = (uint32_t)(change - change_at(gathering, 0));
+    buffer_truncate(&gathering->key, 0);
+    BUFFER_PUSH(&gathering->key, number);
+    buffer_add_bytes(&gathering->key, list, strlen(list) + 1);
+    buffer_add(&gathering->key, item);
+    return buffer_slice(&gathering->key);
+}
+
+static void list(struct gathering *gathering, struct change *change, const char *name,
+                 struct slice item)
+{
+    if (numbering_is_news(&gathering->listed, item_key(gathering, change, name, item)))
+        json_append(change->object, name, json_slice(item));
+}
+
+/* A family's changes have one cause, and differ in what had kept their requests out. */
+static uint32_t family_of(struct gathering *gathering, const struct gain *gain,
+                          struct numbers profiles)
+{
+    const struct decision *wide = &gain->sample->decisions[gain->wide];
+    const uintptr_t traits[] = {
+        (uintptr_t)gain->blamed->rule,       gain->wide,    wide->verdict, gain->reaches,
+        gain->dimension == DIMENSION_EXPIRY, profiles.count};
+    SCOPED_BUFFER(key);
+    BUFFER_PUSH(&key, traits);
+    buffer_add_bytes(&key, profiles.items, profiles.count * sizeof *profiles.items);
+    grants_format(&key, &gain->secrets);
+    if (numbering_is_news(&gathering->families, buffer_slice(&key)))
+        numbers_add(&gathering->first_in_family, UNNUMBERED);
+    return numbering_find(&gathering->families, buffer_slice(&key));
+}
+
+static struct change *change_for(struct gathering *gathering, const struct gain *gain,
+                                 struct numbers profiles)
+{
+    const struct sample *sample = gain->sample;
+    bool tunnel = sample->question.scheme == SCHEME_TCP;
+    const uint32_t key[] = {family_of(gathering, gain, profiles), gain->dimension, sample->odd_path,
+                            tunnel};
+    uint32_t number = numbering_add(&gathering->keys, SLICE_OF_BYTES(key));
+    if (number < BUFFER_COUNT(&gathering->changes, struct change))
+        return change_at(gathering, number);
+
+    uint32_t *first = &BUFFER_ITEMS(&gathering->first_in_family, uint32_t)[key[0]];
+    struct change change =
+        change_new(gain->wide == SIDE_NEW, gain->dimension, sample->pair, profiles);
+    change.odd = sample->odd_path;
+    change.tunnel = tunnel;
+    change.order = (size_t)(gain->blamed - pair_entry(sample->pair, 0));
+    change.family = key[0];
+    change.next_in_family = *first;
+    *first = number;
+    change_set_example(&change, gain);
+    json_object_set_new(change.object, "tunnel", json_boolean(tunnel));
+    effort_spend(sample->effort, EFFORT_OF_A_CHANGE + EFFORT_OF_KEEPING * profiles.count);
+    BUFFER_PUSH(&gathering->changes, change);
+    return change_at(gathering, number);
+}
+
+/* Of two patterns that match one text, the one that spells more of it is taken to be the narrower.
+ */
+static size_t literal_length(struct slice pattern)
+{
+    size_t length = 0;
+    for (size_t i = 0; i < pattern.length; i++)
+        length += pattern.data[i] != '*' ? 2 : i && pattern.data[i - 1] == '*' ? -1 : 0;
+    return length + 1;
+}
+
+/* A removed deny is shown by what lay under it, or by itself, whichever is the narrower. */
+static const struct entry *narrower_host(const struct gain *gain)
+{
+    const struct entry *a = gain->opener, *b = gain->barrier;
+    if (!b || !a->host->pattern.count != !b->host->pattern.count)
+        return a;
+    if (!a->host->pattern.count)
+        return b->host->range.bits > a->host->range.bits ? b : a;
+    return literal_length(policy_text(b->policy, b->host->pattern)) >
+                   literal_length(policy_text(a->policy, a->host->pattern))
+               ? b
+               : a;
+}
+
+static void prefer_matching_path(const struct entry *entry, const struct path *path,
+                                 struct slice *best)
+{
+    ROWS_FOREACH(struct rule_path, row, entry->policy, TABLE_PATHS, entry->rule->paths) {
+        struct slice pattern = policy_text(entry->policy, row->as_sent);
+        if (literal_length(pattern) > literal_length(*best) &&
+            (path_pattern_matches(pattern, buffer_slice(&path->as_sent)) ||
+             path_pattern_matches(policy_text(entry->policy, row->folded),
+                                  buffer_slice(&path->folded))))
+            *best = pattern;
+    }
+}
+
+static void list_whereabouts(struct gathering *gathering, struct change *change,
+                             const struct entry *entry, const struct sample *sample)
+{
+    const struct place *place = &sample->atlas.supposed;
+    if (!entry->host->pattern.count && !sample->question.to.host.literal)
+        list(gathering, change, "addresses", slice_of(range_text(entry->host->range).text));
+    ROWS_FOREACH(struct range, range, entry->policy, TABLE_RANGES, entry->rule->addresses)
+        if (sample->address && range_touches(*range, *sample->address))
+            list(gathering, change, "addresses", slice_of(range_text(*range).text));
+    if (entry->rule->countries.count && place->country[0])
+        list(gathering, change, "countries", slice_of(place->country));
+    if (entry->rule->asns.count && place->asn) {
+        CLEANUP(string_free) char *network = string_format("AS%u", place->asn);
+        list(gathering, change, "networks", slice_of(network));
+    }
+}
+
+static void add_gain(struct gathering *gathering, const struct gain *gain, struct numbers profiles)
+{
+    const struct sample *sample = gain->sample;
+    const struct entry *shown = narrower_host(gain), *const both[] = {gain->opener, gain->barrier};
+    struct change *change = change_for(gathering, gain, profiles);
+    struct slice path = SLICE("/**");
+    SCOPED_BUFFER(host);
+    policy_format_host(shown->policy, shown->host, &host);
+    list(gathering, change, "hosts", buffer_slice(&host));
+    for (size_t i = 0; i < COUNT_OF(both) && both[i]; i++) {
+        list_whereabouts(gathering, change, both[i], sample);
+        prefer_matching_path(both[i], &sample->question.path, &path);
+    }
+    list(gathering, change, "methods",
+         change->tunnel || sample->other_methods ? SLICE("*") : sample->question.methods[0]);
+    list(gathering, change, "paths", path);
+
+    unsigned risks = change->widens ? gain_risks(gain, shown) : 0;
+    if (risks & RISK_BIT(RISK_OPEN_HOST))
+        list(gathering, change, "open_hosts", host_name(&sample->question.to.host));
+    change->risks |= risks;
+    effort_spend(sample->effort, 50 + profiles.count);
+}
+
+static bool take_sample(const struct sample *sample, void *context)
+{
+    bool blames_range = false;
+    for (enum side wide = 0; wide < SIDE_COUNT; wide++) {
+        struct gain gain;
+        if (!gain_find(&gain, sample, wide))
+            continue;
+        /* A new profile is set beside the old common rules, but it had nothing to lose. */
+        SCOPED_BUFFER(profiles);
+        for (size_t i = 0; i < sample->profiles.count; i++)
+            if (pair_profile(sample->pair, sample->profiles.items[i])->numbers[wide] !=
+                ABSENT_PROFILE)
+                numbers_add(&profiles, sample->profiles.items[i]);
+        if (buffer_length(&profiles))
+            add_gain(context, &gain, NUMBERS_OF(&profiles));
+        blames_range |= !gain.blamed->host->pattern.count;
+    }
+    return blames_range;
+}
+
+static bool is_listed(struct gathering *gathering, const struct change *change, const char *name,
+                      const char *item)
+{
+    return numbering_find(&gathering->listed, item_key(gathering, change, name, slice_of(item))) !=
+           UNNUMBERED;
+}
+
+/* `everything` is the item that stands for all the others, if the list has one. */
+static bool lists_all(struct gathering *gathering, const struct change *broad,
+                      const struct change *narrow, const char *name, const char *everything)
+{
+    size_t i;
+    const json_t *item;
+    if (everything ? is_listed(gathering, broad, name, everything)
+                   : !json_object_get(broad->object, name))
+        return true;
+    json_array_foreach(json_object_get(narrow->object, name), i, item)
+        if (!is_listed(gathering, broad, name, json_string_value(item)))
+            return false;
+    return true;
+}
+
+static int breadth(const struct change *change)
+{
+    return -((change->odd * 2 + !change->tunnel) * DIMENSION_COUNT + (int)change->dimension);
+}
+
+static void absorb_into_broader(struct gathering *gathering, struct change *change)
+{
+    uint32_t number = BUFFER_ITEMS(&gathering->first_in_family, uint32_t)[change->family];
+    for (struct change *other; number != UNNUMBERED; number = other->next_in_family) {
+        other = change_at(gathering, number);
+        if (breadth(other) <= breadth(change) ||
+            !lists_all(gathering, other, change, "hosts", NULL) ||
+            !lists_all(gathering, other, change, "methods", "*") ||
+            !lists_all(gathering, other, change, "addresses", NULL) ||
+            !(change->odd || lists_all(gathering, other, change, "paths", "/**")))
+            continue;
+        other->risks |= change->risks & ~(other->tunnel ? RISK_BIT(RISK_WRITE_METHOD) : 0);
+        change->absorbed = true;
+    }
+}
+
+static int compare_gravity(const void *left, const void *right)
+{
+    const struct change *a = left, *b = right;
+    unsigned differing = a->risks ^ b->risks;
+    if (a->widens != b->widens)
+        return a->widens ? -1 : 1;
+    if (differing) /* the lowest bit is the gravest risk */
+        return a->risks & differing & -differing ? -1 : 1;
+    if (a->order != b->order)
+        return a->order < b->order ? -1 : 1;
+    return breadth(a) != breadth(b) ? breadth(b) - breadth(a)
+                                    : (a->family > b->family) - (a->family < b->family);
+}
+
+json_t *diff_policies(const struct policy *old, const struct policy *fresh, int64_t now,
+                      int64_t effort)
+{
+    CLEANUP(gathering_free) struct gathering gathering = {0};
+    CLEANUP(pair_close) struct pair pair;
+    pair_open(&pair, old, fresh, now);
+    bool complete = sweep_pair(&pair, &(struct effort){effort}, take_sample, &gathering);
+    BUFFER_FOREACH(struct change, change, &gathering.changes)
+        absorb_into_broader(&gathering, change);
+    diff_settings(&pair, &gathering.changes);
+
+    json_t *changes = allocated(json_array());
+    if (buffer_length(&gathering.changes))
+        qsort(gathering.changes.data, BUFFER_COUNT(&gathering.changes, struct change),
+              sizeof(struct change), compare_gravity);
+    BUFFER_FOREACH(struct change, change, &gathering.changes) {
+        if (change->absorbed)
+            continue;
+        change_finish(change);
+        json_array_append(changes, change->object);
+    }
+    return allocated(json_pack("{sb sI so}", "complete", complete, "profiles",
+                               (json_int_t)pair.live_profiles, "changes", changes));
+}
+
+void diff_shorten(json_t *diff, size_t most)
+{
+    json_t *changes = json_object_get(diff, "changes");
+    size_t count = json_array_size(changes);
+    json_object_set_new(diff, "omitted", json_integer((json_int_t)(count - SMALLER(count, most))));
+    while (count > most)
+        json_array_remove(changes, --count);
+}

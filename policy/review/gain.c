@@ -1,0 +1,181 @@
+/* Reads one sample: whether a side lets more through, in what way, and which rule is the cause. */
+#include "policy/review/change.h"
+
+static bool gets_further(const struct decision *wide, const struct decision *narrow)
+{
+    return wide->verdict < narrow->verdict;
+}
+
+static void list_secrets(const struct decision *wide, const struct decision *narrow,
+                         struct grants *secrets)
+{
+    *secrets = (struct grants){0};
+    for (size_t i = 0; i < wide->grants.count; i++)
+        if (gets_further(wide, narrow) ||
+            !grants_have(&narrow->grants, wide->grants.items[i].secret))
+            secrets->items[secrets->count++] = wide->grants.items[i];
+}
+
+/* For decisions of which the narrow one has every secret of the other's. */
+static bool is_more_lenient(const struct grants *wide, const struct grants *narrow)
+{
+    bool more = wide->count && wide->own_credential < narrow->own_credential;
+    for (size_t i = 0; i < wide->count; i++)
+        for (size_t k = 0; k < narrow->count; k++)
+            more |= wide->items[i].optional > narrow->items[k].optional &&
+                    slice_equal(wide->items[i].secret, narrow->items[k].secret);
+    return more;
+}
+
+static bool is_same(const struct decision *a, const struct decision *b)
+{
+    struct grants extra;
+    list_secrets(a, b, &extra);
+    return a->verdict == b->verdict && a->tunnel == b->tunnel &&
+           a->grants.count == b->grants.count && !extra.count &&
+           !is_more_lenient(&a->grants, &b->grants) && !is_more_lenient(&b->grants, &a->grants);
+}
+
+static const struct entry *entry_of(const struct sample *sample, enum side side,
+                                    const struct rule *rule)
+{
+    const struct entry *found = NULL;
+    ENTRIES_FOREACH(entry, sample->pair, sample->entries)
+        if (entry->side == side && entry->rule == rule &&
+            (!found || entry->suspect > found->suspect))
+            found = entry;
+    return found;
+}
+
+static bool has_opener(const struct sample *sample, enum side side, struct numbers entries)
+{
+    ENTRIES_FOREACH(entry, sample->pair, entries) {
+        effort_spend(sample->effort, 1);
+        if (entry->side == side && entry->rule->kind != VERDICT_DENY &&
+            entry->rule->expires > sample->question.now)
+            return true;
+    }
+    return false;
+}
+
+static enum dimension dimension_of_deny(const struct gain *gain)
+{
+    const struct rule *rule = gain->barrier->rule;
+    const struct rule_host *host = gain->barrier->host;
+    if (rule->paths.count || rule->methods.count)
+        return rule->paths.count ? DIMENSION_PATH : DIMENSION_METHOD;
+    if (rule->countries.count || rule->asns.count)
+        return rule->countries.count ? DIMENSION_COUNTRY : DIMENSION_ASN;
+    if (rule->addresses.count || (!host->pattern.count && !gain->sample->question.to.host.literal))
+        return DIMENSION_ADDRESS;
+    return host->first_port == 1 && host->last_port == UINT16_MAX ? DIMENSION_HOST : DIMENSION_PORT;
+}
+
+/* What kept the request out. The narrow side's reason is by the entries that are left, not by all.
+ */
+static enum dimension dimension_of_reach(const struct gain *gain, const struct decision *narrow)
+{
+    const struct sample *sample = gain->sample;
+    if (narrow->verdict == VERDICT_ASK)
+        return DIMENSION_ASK;
+    if (narrow->reason == REASON_RULE_EXPIRED)
+        return DIMENSION_EXPIRY;
+    if (narrow->reason == REASON_PRIVATE_ADDRESS || narrow->reason == REASON_ADDRESS_NOT_ALLOWED)
+        return DIMENSION_ADDRESS;
+    if (narrow->reason == REASON_GEO_NOT_ALLOWED)
+        return narrow->rule->countries.count ? DIMENSION_COUNTRY : DIMENSION_ASN;
+    if (narrow->reason == REASON_SECRET_AMBIGUOUS)
+        return DIMENSION_SECRET;
+    if (sample->question.scheme == SCHEME_TCP)
+        return DIMENSION_TUNNEL;
+    if (gain->barrier)
+        return dimension_of_deny(gain);
+    if (narrow->plain_http)
+        return DIMENSION_SCHEME;
+    if (has_opener(sample, !gain->wide, sample->by_method))
+        return DIMENSION_PATH;
+    if (has_opener(sample, !gain->wide, sample->by_port))
+        return DIMENSION_METHOD;
+    return has_opener(sample, !gain->wide, sample->by_host) ? DIMENSION_PORT : DIMENSION_HOST;
+}
+
+/* The higher, the more likely it is that the entry made the difference. */
+static int blame_score(const struct gain *gain, const struct entry *entry)
+{
+    const struct rule *rule = entry->rule;
+    bool opens = entry->side == gain->wide && rule->kind != VERDICT_DENY;
+    bool restricts = entry->side != gain->wide && rule->kind != VERDICT_ALLOW;
+    if (!entry->suspect)
+        return 0;
+    if (entry == gain->barrier)
+        return 6;
+    if (!gain->reaches && opens &&
+        grants_have(&gain->secrets, policy_text(entry->policy, rule->secret)))
+        return 5;
+    /* Of two forms of one rule, the one to show is in the file as it is now. */
+    if (gain->dimension == DIMENSION_EXPIRY && entry->side == SIDE_NEW)
+        return entry == gain->opener ? 5 : 4;
+    return entry == gain->opener ? 3 : opens || restricts ? 2 : 1;
+}
+
+bool gain_find(struct gain *gain, const struct sample *sample, enum side wide_side)
+{
+    const struct decision *wide = &sample->decisions[wide_side],
+                          *narrow = &sample->decisions[!wide_side];
+    if (wide->verdict == VERDICT_DENY ||
+        (wide->tunnel && sample->question.scheme != SCHEME_TCP)) /* it is asked as a tunnel too */
+        return false;
+    *gain = (struct gain){sample, wide_side, .reaches = gets_further(wide, narrow)};
+    list_secrets(wide, narrow, &gain->secrets);
+    if (!gain->reaches && !gain->secrets.count && !is_more_lenient(&wide->grants, &narrow->grants))
+        return false;
+    if (sample->earlier && is_same(wide, &sample->earlier[wide_side]) &&
+        is_same(narrow, &sample->earlier[!wide_side]))
+        return false;
+
+    gain->opener = gain->blamed = entry_of(sample, wide_side, wide->rule);
+    if (gain->reaches &&
+        (narrow->verdict == VERDICT_ASK || narrow->reason == REASON_DENIED_BY_RULE))
+        gain->barrier = entry_of(sample, !wide_side, narrow->rule);
+    gain->dimension = sample->earlier       ? DIMENSION_EXPIRY
+                      : gain->reaches       ? dimension_of_reach(gain, narrow)
+                      : gain->secrets.count ? DIMENSION_SECRET
+                                            : DIMENSION_CREDENTIAL;
+    ENTRIES_FOREACH(entry, sample->pair, sample->entries)
+        if (blame_score(gain, entry) > blame_score(gain, gain->blamed))
+            gain->blamed = entry;
+    if (!gain->reaches && gain->blamed->side == wide_side && gain->blamed->rule->secret.count)
+        gain->opener = gain->blamed;
+    return true;
+}
+
+unsigned gain_risks(const struct gain *gain, const struct entry *shown)
+{
+    const struct sample *sample = gain->sample;
+    const struct decision *wide = &sample->decisions[gain->wide];
+    const struct entry *blamed = gain->blamed;
+    bool writes = wide->tunnel || method_writes(sample->question.methods[0]);
+    bool reaches = gain->reaches, carries = gain->secrets.count > 0;
+    const bool found[RISK_COUNT] = {
+        [RISK_SECRET] = carries,
+        [RISK_PRIVATE_RANGE] = reaches && sample->private,
+        [RISK_TUNNEL] = reaches && wide->tunnel,
+        [RISK_PUBLIC_WILDCARD] =
+            (reaches || carries) &&
+            (shown->host->pattern.count
+                 ? pattern_is_public(policy_text(shown->policy, shown->host->pattern))
+                 : !sample->private && range_is_vast(shown->host->range)),
+        [RISK_OPEN_HOST] =
+            (reaches || carries) && host_is_open_to_anyone(&sample->question.to.host, writes),
+        [RISK_OWN_CREDENTIAL] = (!reaches && !carries) ||
+                                (carries && wide->grants.own_credential == OWN_CREDENTIAL_KEEP),
+        [RISK_WRITE_METHOD] = reaches && writes && !wide->tunnel,
+        [RISK_EXPIRY_LIFTED] = gain->dimension == DIMENSION_EXPIRY,
+        [RISK_NO_REASON] = blamed->side == SIDE_NEW && blamed->rule->kind != VERDICT_DENY &&
+                           !slice_trim(policy_text(blamed->policy, blamed->rule->reason)).length,
+    };
+    unsigned risks = 0;
+    for (enum risk risk = 0; risk < RISK_COUNT; risk++)
+        risks |= found[risk] ? RISK_BIT(risk) : 0;
+    return risks;
+}
