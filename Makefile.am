@@ -10,6 +10,7 @@ WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wvla -Wunde
 bin_PROGRAMS = eclusa
 eclusa_LDADD = libeclusa.a $(LIBRARIES_LIBS)
 eclusa_SOURCES = \
+	cli/answer.c cli/answer.h \
 	cli/application.c \
 	cli/ca.c \
 	cli/clerk.c \
@@ -41,6 +42,7 @@ eclusa_SOURCES = \
 	cli/policy_edit.c \
 	cli/policy_file.c cli/policy_file.h \
 	cli/policy_ls.c \
+	cli/policy_test.c \
 	cli/prompt.c cli/prompt.h \
 	cli/proxy_client.c cli/proxy_client.h \
 	cli/registrar.c cli/registrar.h \
@@ -80,6 +82,8 @@ libeclusa_a_SOURCES = \
 	policy/edit.c policy/edit.h \
 	policy/explain.c policy/explain.h \
 	policy/geo.c policy/geo.h \
+	policy/geo_db.c policy/geo_db.h \
+	policy/hint.c policy/hint.h \
 	policy/image.c policy/image.h \
 	policy/inquiry.c policy/inquiry.h \
 	policy/item.c \
@@ -91,6 +95,7 @@ libeclusa_a_SOURCES = \
 	policy/question.c \
 	policy/revision.c policy/revision.h \
 	policy/rule.c policy/rule.h \
+	policy/test.c policy/test.h \
 	policy/yaml.c policy/yaml.h \
 	policy/review/alphabet.c policy/review/alphabet.h \
 	policy/review/change.c policy/review/change.h \
@@ -173,6 +178,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/clerk_protocol.h \
 	proxy/keeper/crew.c \
 	proxy/keeper/errands.c \
+	proxy/keeper/geography.c \
 	proxy/keeper/home.c proxy/keeper/home.h \
 	proxy/keeper/instance.c proxy/keeper/instance.h \
 	proxy/keeper/keeper.c proxy/keeper/keeper.h \

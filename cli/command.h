@@ -46,6 +46,12 @@ extern const struct command serve_command, env_command, secret_command, policy_c
         "json", NULL, "print JSON", take_flag, flag \
     }
 
+// clang-format off
+#define GEO_DB_OPTION(strings) \
+    {"geo-db", "FILE", "an .mmdb file, for countries and asns", take_strings, strings, \
+     .repeats = true, .is_path = true}
+// clang-format on
+
 /* Each prints one line on stdout. Whatever the arguments hold, `print_line` prints only text. */
 void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
 void print_json(const json_t *value);

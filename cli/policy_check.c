@@ -1,32 +1,12 @@
 /* eclusa policy check */
+#include "cli/answer.h"
 #include "cli/policy.h"
-#include "policy/explain.h"
-#include "policy/inquiry.h"
-
-#include <stdio.h>
 
 static const char *address_given = "", *country_given = "", *asn_given = "", *time_given = "";
+static struct strings geo_dbs;
 static bool wants_json;
 
-/* One question, and the answer to it. */
-struct check {
-    char *source;
-    struct policy *policy;
-    struct inquiry inquiry;
-    struct decision decision;
-    struct buffer message;
-    const char *preset;
-};
-
-static void check_free(struct check *check)
-{
-    string_free(&check->source);
-    policy_release(check->policy);
-    inquiry_free(&check->inquiry);
-    buffer_free(&check->message);
-}
-
-static bool read_question(struct check *check, struct invocation *invocation)
+static bool read_inquiry(struct inquiry *inquiry, struct invocation *invocation)
 {
     bool has_method = invocation->operand_count == 2;
     struct inquiry_words words = {
@@ -38,80 +18,26 @@ static bool read_question(struct check *check, struct invocation *invocation)
         .at = slice_of(time_given),
         .dashes = "--",
     };
-    struct question *question = &check->inquiry.question;
-    question->now = clock_wall();
-    if (!inquiry_read(&check->inquiry, &words, &invocation->error))
-        return false;
-    check->source = home_policy_source(&invocation->home, policy_given);
-    check->policy = load_policy(check->source, NULL, &question->profile, &invocation->error);
-    return check->policy != NULL;
-}
-
-static void set_text(json_t *answer, const char *key, struct slice text)
-{
-    json_object_set_new(answer, key, text.length ? json_slice(text) : json_null());
-}
-
-static json_t *describe(const struct check *check)
-{
-    static const struct rule no_rule;
-    const struct decision *decision = &check->decision;
-    const struct rule *rule = decision->rule ? decision->rule : &no_rule;
-    SCOPED_BUFFER(secrets);
-    for (size_t i = 0; i < decision->grants.count; i++)
-        buffer_printf(&secrets, "%s%.*s", i ? "," : "",
-                      SLICE_ARGS(decision->grants.items[i].secret));
-
-    json_t *answer = allocated(json_pack("{ssss?}", "decision", verdict_name(decision->verdict),
-                                         "reason", reason_info(decision->reason)->code));
-    set_text(answer, "rule", policy_text(check->policy, rule->name));
-    set_text(answer, "secret", buffer_slice(&secrets));
-    json_object_set_new(answer, "tunnel", json_boolean(decision->tunnel));
-    set_text(answer, "file", policy_text(check->policy, rule->file));
-    json_object_set_new(answer, "line", rule->line ? json_integer(rule->line) : json_null());
-    set_text(answer, "rule_reason", policy_text(check->policy, rule->reason));
-    set_text(answer, "owner", policy_text(check->policy, rule->owner));
-    set_text(answer, "policy", slice_of(check->source));
-    set_text(answer, "preset", slice_of(check->preset ? check->preset : ""));
-    set_text(answer, "message", buffer_slice(&check->message));
-    return answer;
-}
-
-static void print_answer(enum verdict verdict, const json_t *answer)
-{
-    print_verdict(verdict);
-    if (verdict != VERDICT_ALLOW)
-        printf(" (%s)", json_text(answer, "reason"));
-    print_line(": %s", json_text(answer, "message"));
-
-    if (json_count(answer, "line"))
-        print_line("  rule at  %s:%lld", json_text(answer, "file"), json_count(answer, "line"));
-    static const char *const details[][2] = {
-        {"rule_reason", "reason"}, {"owner", "owner"}, {"secret", "secret"}, {"policy", "policy"}};
-    for (size_t i = 0; i < COUNT_OF(details); i++)
-        if (*json_text(answer, details[i][0]))
-            print_line("  %-8s %s", details[i][1], json_text(answer, details[i][0]));
-    if (*json_text(answer, "preset"))
-        print_line("  The preset %s would allow it; `eclusa policy include` adds one.",
-                   json_text(answer, "preset"));
+    return inquiry_read(inquiry, &words, &invocation->error);
 }
 
 static enum status run_check(struct invocation *invocation)
 {
-    CLEANUP(check_free) struct check check = {0};
+    CLEANUP(oracle_close) struct oracle oracle = {0};
+    CLEANUP(inquiry_free) struct inquiry inquiry = {.question.now = clock_wall()};
     if (invocation->operand_count > 1)
         skip_network_word(invocation);
-    if (!read_question(&check, invocation))
+    if (!read_inquiry(&inquiry, invocation) || !oracle_open(&oracle, invocation, geo_dbs))
         return STATUS_FAILED;
 
-    inquiry_decide(&check.inquiry, check.policy, &check.decision, &check.message);
-    check.preset = decision_suggest_preset(check.policy, &check.inquiry.question, &check.decision);
-    CLEANUP(json_decref_at) json_t *answer = describe(&check);
+    struct decision decision;
+    inquiry.question.profile = oracle.profile;
+    CLEANUP(json_decref_at) json_t *answer = oracle_ask(&oracle, &inquiry, &decision);
     if (wants_json)
         print_json(answer);
     else
-        print_answer(check.decision.verdict, answer);
-    return check.decision.verdict == VERDICT_ALLOW ? STATUS_YES : STATUS_NO;
+        print_answer(decision.verdict, answer, "");
+    return decision.verdict == VERDICT_ALLOW ? STATUS_YES : STATUS_NO;
 }
 
 const struct command policy_check_command = {
@@ -134,6 +60,7 @@ const struct command policy_check_command = {
              &country_given},
             {"asn", "NUMBER", "suppose that the address is in this network", take_string,
              &asn_given},
+            GEO_DB_OPTION(&geo_dbs),
             {"at", "TIME", "suppose that it is this date or time, in UTC", take_string,
              &time_given},
             JSON_OPTION(&wants_json),

@@ -88,6 +88,8 @@ static void list_rule_files(const struct run *run, struct buffer *files)
     }
     for (size_t i = 0; i < proxy_settings.upstream_cas.count; i++)
         buffer_printf(files, "%s%c", upstream_ca_file(proxy_settings.upstream_cas.items[i]), '\0');
+    for (size_t i = 0; i < proxy_settings.geo_dbs.count; i++)
+        buffer_printf(files, "%s%c", proxy_settings.geo_dbs.items[i], '\0');
 }
 
 static bool plan(struct run *run, struct error *error)

@@ -41,6 +41,7 @@ struct option proxy_options[] = {
      &proxy_settings.resolvers, .repeats = true},
     {"upstream-ca", "[HOST=]FILE", "more roots to verify origins with", take_strings,
      &proxy_settings.upstream_cas, .repeats = true, .is_path = true},
+    GEO_DB_OPTION(&proxy_settings.geo_dbs),
     {"audit", "FILE|-", "the audit log (default: audit.jsonl in the home)", take_string,
      &proxy_settings.audit, .is_path = true},
     {"audit-omit-paths", NULL, "leave paths out of the audit log", take_flag,

@@ -137,8 +137,7 @@ static void find_carried(struct address address, struct carried *carried)
         carried->addresses[carried->count++] = last_four_bytes(address);
 }
 
-/* Where a packet for `address` ends up. */
-static struct address destination(struct address address)
+struct address address_destination(struct address address)
 {
     return range_contains(nat64, address) ? last_four_bytes(address) : address;
 }
@@ -220,7 +219,7 @@ enum address_class address_classify(struct endpoint endpoint, const struct machi
 {
     struct carried carried;
     find_carried(endpoint.address, &carried);
-    endpoint.address = destination(endpoint.address);
+    endpoint.address = address_destination(endpoint.address);
 
     enum address_class worst = classify_one(endpoint, machine);
     for (size_t i = 0; i < carried.count; i++) {
@@ -233,7 +232,7 @@ enum address_class address_classify(struct endpoint endpoint, const struct machi
 
 bool range_admits(struct range range, struct address address)
 {
-    return range_contains(range, address) || range_contains(range, destination(address));
+    return range_contains(range, address) || range_contains(range, address_destination(address));
 }
 
 bool range_touches(struct range range, struct address address)

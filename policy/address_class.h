@@ -20,6 +20,9 @@ struct machine {
 
 void machine_free(struct machine *machine);
 
+/* Where a packet for `address` ends up: past NAT64, at an IPv4 address. */
+struct address address_destination(struct address address);
+
 /* An IPv6 address that carries an IPv4 one is never classed as less than what it carries. */
 enum address_class address_classify(struct endpoint endpoint, const struct machine *machine);
 

@@ -317,8 +317,7 @@ static bool host_covered(const struct trial *trial, const struct rule *rule,
                          const struct rule_host *host)
 {
     const struct authority *to = &trial->question->to;
-    if (host->first_port ? to->port < host->first_port || to->port > host->last_port
-                         : to->port != 80 && to->port != 443)
+    if (!rule_host_has_port(host, to->port))
         return false;
     if (host->pattern.count)
         return host_pattern_matches(policy_text(trial->policy, host->pattern), &to->host);

@@ -44,6 +44,9 @@ MUST_USE bool question_set_request(struct question *question, const struct head 
                                    struct error *error);
 void question_free(struct question *question);
 
+/* Where the decision takes `address`, or a literal host, to be. Only a public one is anywhere. */
+struct place question_locate(const struct question *question, const struct address *address);
+
 /*
  * Decides on the name when `address` is NULL, taking conditions on the address as met for allow
  * and ask and as unmet for deny. Each address that the name resolves to then needs a decision of
@@ -51,6 +54,14 @@ void question_free(struct question *question);
  */
 void policy_decide(const struct policy *policy, const struct question *question,
                    const struct address *address, struct decision *decision);
+
+/* The facts of a place that had a part in it. */
+static inline fact_set decision_facts(const struct decision *decision)
+{
+    bool placed = decision->verdict != VERDICT_DENY || decision->reason == REASON_DENIED_BY_RULE ||
+                  decision->reason == REASON_GEO_NOT_ALLOWED;
+    return placed && decision->rule ? rule_facts(decision->rule) : 0;
+}
 
 /* Whether the name is looked up after this decision on it. */
 static inline bool decision_proceeds(const struct decision *decision)

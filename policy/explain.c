@@ -7,6 +7,7 @@
 #define SHOWN_PATH_MAX 300
 #define SHOWN_METHOD_MAX 32
 #define SHOWN_PATTERNS_MAX 3
+#define SHOWN_PLACES_MAX 8
 
 static void add_url(const struct question *question, struct buffer *out)
 {
@@ -136,6 +137,10 @@ void question_command(const struct question *question, const struct address *add
     begin_command("check", where, out);
     if (address && !question->to.host.literal)
         buffer_printf(out, "--address %s ", address_text(*address).text);
+    if (where.place.country[0])
+        buffer_printf(out, "--country %s ", where.place.country);
+    if (where.place.asn)
+        buffer_printf(out, "--asn %u ", where.place.asn);
     if (question->scheme != SCHEME_TCP) {
         text_add_shell_word(out, last_method(question));
         buffer_add_char(out, ' ');
@@ -163,6 +168,39 @@ static void add_paths(const struct policy *policy, const struct rule *rule, stru
     }
     if (rule->paths.count > SHOWN_PATTERNS_MAX)
         buffer_printf(out, " and %u more", rule->paths.count - SHOWN_PATTERNS_MAX);
+}
+
+static void add_places(const struct policy *policy, struct span span, struct buffer *out)
+{
+    const struct place *places = POLICY_TABLE(policy, TABLE_PLACES, struct place) + span.first;
+    for (size_t i = 0; i < SMALLER(span.count, SHOWN_PLACES_MAX); i++) {
+        buffer_printf(out, "%s%s", i ? ", " : "", places[i].country);
+        if (places[i].asn)
+            buffer_printf(out, "AS%u", places[i].asn);
+    }
+    if (span.count > SHOWN_PLACES_MAX)
+        buffer_printf(out, " and %u more", span.count - SHOWN_PLACES_MAX);
+}
+
+/* Appends " (at 192.0.2.7, in DE, in AS64500)", with as much of the place as had a part. */
+static void add_location(const struct question *question, const struct address *address,
+                         fact_set facts, struct buffer *out)
+{
+    struct place place = facts ? question_locate(question, address) : (struct place){0};
+    if (!address && !question->to.host.literal)
+        facts &= place_facts(place); /* it has not been looked up */
+
+    SCOPED_BUFFER(parts);
+    if (address && !question->to.host.literal)
+        buffer_printf(&parts, ", at %s", address_text(*address).text);
+    if (facts & FACT_COUNTRY)
+        buffer_printf(&parts, ", in %s", place.country[0] ? place.country : "no known country");
+    if ((facts & FACT_ASN) && place.asn)
+        buffer_printf(&parts, ", in AS%u", place.asn);
+    else if (facts & FACT_ASN)
+        buffer_add_string(&parts, ", in no known network");
+    if (buffer_length(&parts))
+        buffer_printf(out, " (%s)", buffer_string(&parts) + strlen(", "));
 }
 
 /* The cause of a refusal in which no rule had a part. */
@@ -215,6 +253,13 @@ static void add_cause(const struct policy *policy, const struct decision *decisi
     case REASON_ADDRESS_NOT_ALLOWED:
         buffer_add_string(out, "lists other addresses");
         break;
+    case REASON_GEO_NOT_ALLOWED:
+        buffer_add_string(out, "covers only addresses in ");
+        add_places(policy, decision->rule->countries, out);
+        if (rule_facts(decision->rule) == EVERY_FACT)
+            buffer_add_string(out, " that are also in ");
+        add_places(policy, decision->rule->asns, out);
+        break;
     case REASON_SECRET_AMBIGUOUS:
         buffer_printf(out, "grants a secret for only one of its methods, or one of more than %d",
                       GRANTS_MAX);
@@ -237,8 +282,7 @@ void decision_explain(const struct policy *policy, const struct question *questi
         [VERDICT_DENY] = " is refused: ",
     };
     add_request(question, out);
-    if (address && !question->to.host.literal)
-        buffer_printf(out, " (at %s)", address_text(*address).text);
+    add_location(question, address, decision_facts(decision), out);
     buffer_add_string(out, outcomes[decision->verdict]);
     if (decision->rule) {
         buffer_printf(out, "rule %.*s ", SLICE_ARGS(policy_text(policy, decision->rule->name)));

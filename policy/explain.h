@@ -16,6 +16,7 @@ const char *decision_suggest_preset(const struct policy *policy, const struct qu
 /* What a command needs in order to be about the same rules. Whatever is empty is left out. */
 struct whereabouts {
     struct slice policy, profile;
+    struct place place; /* in place of the databases */
 };
 
 /* Appends the command that would add the preset, or the missing rule. False if there is none. */

@@ -1,5 +1,8 @@
 #include "policy/geo.h"
 
+#include "policy/address_class.h"
+#include "policy/geo_db.h"
+
 /* ISO 3166-1, and Kosovo's code, which the databases use too. */
 static const char countries[] =
     "AD AE AF AG AI AL AM AO AQ AR AS AT AU AW AX AZ BA BB BD BE BF BG BH BI BJ BL BM BN BO BQ BR "
@@ -14,8 +17,10 @@ static const char countries[] =
 
 struct place atlas_locate(const struct atlas *atlas, const struct address *address)
 {
-    (void)address;
-    return atlas ? atlas->supposed : (struct place){0};
+    struct place place = atlas ? atlas->supposed : (struct place){0};
+    if (atlas && atlas->dbs && address)
+        geo_dbs_look_up(atlas->dbs, address_destination(*address), &place);
+    return place;
 }
 
 struct slice country_at(size_t index)

@@ -9,8 +9,22 @@ struct place {
     uint32_t asn;
 };
 
+enum fact {
+    FACT_COUNTRY = 1,
+    FACT_ASN = 2,
+    EVERY_FACT = FACT_COUNTRY | FACT_ASN,
+};
+
+typedef unsigned fact_set;
+
+static inline fact_set place_facts(struct place place)
+{
+    return (place.country[0] ? FACT_COUNTRY : 0) | (place.asn ? FACT_ASN : 0);
+}
+
 struct atlas {
-    struct place supposed; /* for any address, in place of what the databases say */
+    struct place supposed;     /* for any address, in place of what the databases say */
+    const struct geo_dbs *dbs; /* may be NULL */
 };
 
 /* `atlas` may be NULL. With no address, only what is supposed is known. */

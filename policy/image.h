@@ -44,6 +44,11 @@ static inline bool rule_tests_address(const struct rule *rule)
     return rule->addresses.count || rule->countries.count || rule->asns.count;
 }
 
+static inline fact_set rule_facts(const struct rule *rule)
+{
+    return (rule->countries.count ? FACT_COUNTRY : 0) | (rule->asns.count ? FACT_ASN : 0);
+}
+
 /* One entry of a rule's `hosts`. */
 struct rule_host {
     uint32_t rule;
@@ -52,6 +57,12 @@ struct rule_host {
     struct range range;
     uint16_t first_port, last_port; /* 0 for the web's two, 80 and 443 */
 };
+
+static inline bool rule_host_has_port(const struct rule_host *host, uint16_t port)
+{
+    return host->first_port ? port >= host->first_port && port <= host->last_port
+                            : port == 80 || port == 443;
+}
 
 struct rule_path {
     struct span as_sent, folded;

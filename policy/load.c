@@ -4,6 +4,7 @@
 #include "common/wire.h"
 #include "policy/preset.h"
 #include "policy/rule.h"
+#include "policy/test.h"
 
 #include <stdlib.h>
 
@@ -39,6 +40,7 @@ enum section {
     SECTION_LIMITS,
     SECTIONS_IN_A_PROFILE,
     SECTION_PROFILES = SECTIONS_IN_A_PROFILE,
+    SECTION_TESTS,
     SECTION_VERSION,
     SECTION_COUNT
 };
@@ -47,7 +49,7 @@ static const struct key sections[SECTION_COUNT] = {
     [SECTION_ALLOW] = {"allow", NULL},       [SECTION_ASK] = {"ask", NULL},
     [SECTION_DENY] = {"deny", NULL},         [SECTION_INCLUDE] = {"include", NULL},
     [SECTION_PROFILES] = {"profiles", NULL}, [SECTION_VERSION] = {"version", NULL},
-    [SECTION_LIMITS] = {"limits", NULL},
+    [SECTION_LIMITS] = {"limits", NULL},     [SECTION_TESTS] = {"tests", NULL},
 };
 
 static bool read_text(struct loader *loader, const char *name, struct slice text, uint32_t profile);
@@ -283,6 +285,7 @@ static bool read_text(struct loader *loader, const char *name, struct slice text
 
     struct scope scope = {draft_add_text(&loader->draft, slice_of(name)), profile};
     return read_sections(loader, values, scope) &&
+           tests_read(&loader->draft, values[SECTION_TESTS], scope.file, profile, error) &&
            (!profiles || profiles->kind == NODE_NULL || read_profiles(loader, profiles, scope));
 }
 

@@ -47,3 +47,14 @@ void question_free(struct question *question)
 {
     path_free(&question->path);
 }
+
+struct place question_locate(const struct question *question, const struct address *address)
+{
+    if (question->to.host.literal)
+        address = &question->to.host.address;
+    if (!question->atlas ||
+        (address && address_classify((struct endpoint){*address, question->to.port},
+                                     question->machine) != ADDRESS_PUBLIC))
+        return (struct place){0};
+    return atlas_locate(question->atlas, address);
+}

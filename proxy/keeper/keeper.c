@@ -161,8 +161,8 @@ static bool start(struct error *error)
     const struct run_settings *run = keeper.settings->run;
     if ((!run && !open_listeners(error)) || !loop_open(error) || !watch_signals(error) ||
         !home_unlock(keeper.home, error) || !trust_load(error) || !admin_open(error) ||
-        !rules_load(error) || !network_load(error) || !auditor_open(error) || !ledger_open(error) ||
-        !residents_load(error))
+        !geography_load(error) || !rules_load(error) || !network_load(error) ||
+        !auditor_open(error) || !ledger_open(error) || !residents_load(error))
         return false;
 
     auditor_add_admin((struct admin_record){

@@ -28,7 +28,7 @@ struct run_settings {
 struct serve_settings {
     const char *policy; /* NULL: the home's choice */
     const char *audit;  /* NULL: the home's file */
-    struct strings listeners, transparent, dns, resolvers, upstream_cas;
+    struct strings listeners, transparent, dns, resolvers, upstream_cas, geo_dbs;
     struct worker_settings worker;
     const struct run_settings *run; /* NULL for `serve` */
 };

@@ -3,6 +3,7 @@
 #include "policy/preset.h"
 #include "proxy/keeper/state.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,24 +18,42 @@ static pid_t child;
 static int image_fd = -1;
 static char *source;
 
-/* Leaves in `fd` the image and exits with 0, or the error's message and exits with 1. */
-static _Noreturn void run_compiler(int fd)
+/* Renumbers these descriptors to follow stderr, and closes all after them. */
+static bool keep_only(int *fds, int count)
 {
-    const int only = STDERR_FILENO + 1;
+    const int first = STDERR_FILENO + 1;
+    for (int i = 0; i < count; i++)
+        fds[i] = fcntl(fds[i], F_DUPFD, first + count);
+    for (int i = 0; i < count; i++) {
+        fds[i] = dup2(fds[i], first + i);
+        if (fds[i] < 0)
+            return false;
+    }
+    closefrom(first + count);
+    return true;
+}
+
+/*
+ * Leaves in the first of `fds` the image and exits with 0, or the error's message and exits with 1.
+ * The others are for the geo databases.
+ */
+static _Noreturn void run_compiler(int *fds, int count)
+{
     struct error error;
     /* It has no use for the keys, and reads text that an agent may have written. */
     keyring_wipe(&keeper.home->keyring);
     rules_forget_secrets();
     residents_forget();
     trust_forget();
-    if (dup2(fd, only) < 0)
+    if (!keep_only(fds, count))
         _exit(2);
-    closefrom(only + 1);
     alarm(COMPILE_SECONDS_MAX);
-    if (rules_compile(source, only, &error))
+    if (rules_compile(source, fds[0], &error)) {
+        geography_read(fds + 1);
         _exit(0);
+    }
     bool told =
-        ftruncate(only, 0) == 0 && pwrite(only, error.message, strlen(error.message), 0) > 0;
+        ftruncate(fds[0], 0) == 0 && pwrite(fds[0], error.message, strlen(error.message), 0) > 0;
     _exit(told ? 1 : 2);
 }
 
@@ -44,6 +63,7 @@ static void finish(struct reload *reload, enum reload_result result)
     TAILQ_REMOVE(&queue, reload, link);
     descriptor_close(&image_fd);
     string_free(&source);
+    geography_discard();
     keeper_note_progress();
     if (result == RELOAD_UNAFFECTED)
         return;
@@ -68,14 +88,18 @@ static bool is_affected_by(const struct revision *revision)
            (root && strcmp(root, revision->file) == 0);
 }
 
-static bool start_child(struct error *error)
+static bool start_child(struct reload *reload)
 {
+    struct error *error = &reload->failure;
+    SCOPED_BUFFER(fds);
     image_fd = rules_new_image(error);
-    if (image_fd < 0)
+    BUFFER_PUSH(&fds, image_fd);
+    /* An edit brings no other change with it, so it leaves the databases as they are. */
+    if (image_fd < 0 || (!reload->revision && !geography_prepare(&fds, error)))
         return false;
     pid_t pid = fork();
     if (pid == 0)
-        run_compiler(image_fd);
+        run_compiler(BUFFER_ITEMS(&fds, int), (int)BUFFER_COUNT(&fds, int));
     child = LARGER(pid, 0);
     return child || fail_errno(error, "cannot start a process to read the policy");
 }
@@ -89,7 +113,7 @@ static void start_next(void)
                      : slice_to_string(slice_of(keeper.policy_source));
         if (reload->revision && !is_affected_by(reload->revision))
             finish(reload, RELOAD_UNAFFECTED);
-        else if (!start_child(&reload->failure))
+        else if (!start_child(reload))
             finish(reload, RELOAD_FAILED);
     }
 }

@@ -38,8 +38,10 @@ static void publish(bool new_policy)
         if (!known || !secret_same(known, secret))
             send_secret(NULL, secret);
     }
-    if (new_policy)
+    if (new_policy) {
+        geography_brief(NULL);
         crew_broadcast(TELL_POLICY, SLICE(""), keeper.policy_fd);
+    }
     SECRETS_FOREACH(secret, &shared)
         if (!secrets_find(&named, secret->name))
             crew_broadcast(TELL_SECRET_GONE, secret->name, -1);
@@ -66,6 +68,7 @@ void rules_brief(struct channel *worker)
 {
     SECRETS_FOREACH(secret, &shared)
         send_secret(worker, secret);
+    geography_brief(worker);
     channel_attach(worker, keeper.policy_fd);
     channel_send(worker, TELL_POLICY, SLICE(""));
 }
@@ -142,7 +145,8 @@ bool rules_put_in_force(int *fd, char **source, const struct revision *revision,
         return fail_errno(error, "cannot seal the policy");
     CLEANUP(policy_release_at) struct policy *policy = policy_map(*fd, error);
     if (!policy || !check_out_of_reach(policy, error) ||
-        (revision && !revision_explains(revision, keeper.policy, policy, error)))
+        (revision && !revision_explains(revision, keeper.policy, policy, error)) ||
+        !geography_settle(policy, error))
         return false;
 
     policy_release(keeper.policy);

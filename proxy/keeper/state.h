@@ -92,6 +92,22 @@ MUST_USE bool rules_compile(const char *source, int fd, struct error *error);
 MUST_USE bool rules_put_in_force(int *fd, char **source, const struct revision *revision,
                                  struct error *error);
 
+/* geography.c: the geo databases. */
+
+MUST_USE bool geography_load(struct error *error);
+void geography_brief(struct channel *worker); /* or all if it is NULL; a policy must follow */
+const char *geography_failure(void);          /* of the last reading; NULL if it is in force */
+
+/*
+ * The steps of reading them again. The first appends the descriptors of empty copies, which a child
+ * fills. Settling takes those if they can answer the policy, else keeps the old if they can, else
+ * fails; with nothing prepared it only checks. The last drops whatever was not taken.
+ */
+MUST_USE bool geography_prepare(struct buffer *fds, struct error *error);
+void geography_read(const int *fds);
+MUST_USE bool geography_settle(const struct policy *policy, struct error *error);
+void geography_discard(void);
+
 /* residents.c: the sandboxes that this instance serves, with their listeners and expiry. */
 
 MUST_USE bool residents_load(struct error *error);

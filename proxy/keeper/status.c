@@ -18,6 +18,8 @@ static void describe_problems(json_t *problems, const struct crew_totals *totals
         json_array_append_new(problems, json_printable(auditor_failure()));
     if (rules_store_failure())
         json_array_append_new(problems, json_printable(rules_store_failure()));
+    if (geography_failure())
+        json_array_append_new(problems, json_printable(geography_failure()));
     if (ledger_failure())
         json_array_append_new(problems, json_printable(ledger_failure()));
     if (totals->short_of_descriptors)

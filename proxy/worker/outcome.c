@@ -58,6 +58,8 @@ enum stage refuse_as_decided(struct exchange *exchange)
                       refusal->preset);
 
     struct whereabouts where = {buffer_slice(&worker.policy_option), slice_of(sandbox->profile)};
+    if (decision_facts(&exchange->decision))
+        where.place = question_locate(question, address);
     if (find_remedy(exchange, where, &refusal->advice))
         buffer_printf(message, " If it is needed, ask the operator for `%s`.",
                       buffer_string(&refusal->advice));
@@ -164,6 +166,7 @@ static struct record describe(const struct exchange *exchange, const char *kind)
         record.to = &question->to;
         record.scheme = scheme_name(question->scheme);
     }
+    record.place = question_locate(question, record.address);
     if (exchange->decision.rule)
         record.rule = policy_text(exchange->policy, exchange->decision.rule->name);
     record.secret = buffer_slice(&exchange->injection.names);

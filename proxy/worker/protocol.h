@@ -31,6 +31,7 @@ enum to_worker {
     TELL_SANDBOX_GONE, /* its name */
     TELL_SECRET,       /* its record */
     TELL_SECRET_GONE,  /* its name */
+    TELL_GEO_DB,       /* brings one, which comes into force with the next policy */
     TELL_POLICY,       /* brings the image */
     TELL_LISTENER,     /* enum way, then the name of its sandbox or nothing; brings the socket */
     TELL_LEAF,         /* host, DER or nothing */

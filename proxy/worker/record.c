@@ -85,6 +85,10 @@ static void add_record(const struct record *record)
         json_line_number(&batch, "secret_version", record->secret_version);
     if (record->address)
         json_line_string(&batch, "address", address_text(*record->address).text);
+    if (record->place.country[0])
+        json_line_string(&batch, "country", record->place.country);
+    if (record->place.asn)
+        json_line_number(&batch, "asn", record->place.asn);
     if (record->status)
         json_line_number(&batch, "status", record->status);
     if (record->ended) {

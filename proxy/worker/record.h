@@ -6,6 +6,7 @@
 
 #include "common/host.h"
 #include "common/reason.h"
+#include "policy/geo.h"
 #include "proxy/worker/identity.h"
 
 #define RECORD_DELAY_MAX 20
@@ -25,6 +26,7 @@ struct record {
     struct slice rule, secret;
     uint32_t secret_version;
     const struct address *address;
+    struct place place;
     unsigned status;
     bool ended; /* so it has bytes and a duration */
     uint64_t bytes_up, bytes_down;

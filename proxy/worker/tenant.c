@@ -139,6 +139,7 @@ void tenant_decide(struct tenant *tenant, struct question *question, const struc
     question->now = clock_wall();
     question->profile = tenant->profile;
     question->machine = &worker.machine;
+    question->atlas = worker.atlas;
     if (has_profile && !slice_is(host_name(&question->to.host), PROBE_HOST))
         policy_decide(worker.policy, question, address, decision);
     else

@@ -1,6 +1,7 @@
 #include "proxy/worker/worker.h"
 
 #include "common/wire.h"
+#include "policy/geo_db.h"
 #include "proxy/net/resolver.h"
 #include "proxy/net/tls.h"
 #include "proxy/worker/acceptor.h"
@@ -32,6 +33,7 @@ static struct watch signal_watch;
 static struct timer expiry_timer, drain_timer;
 static int64_t next_expiry, drain_deadline;
 static bool cut; /* the drain's time is up */
+static struct geo_dbs geo_dbs, next_geo_dbs;
 
 static void on_expiry(struct task *task)
 {
@@ -164,6 +166,21 @@ static bool take_machine(struct cursor *body, struct error *error)
     return resolver_set_servers(resolvers, error);
 }
 
+static bool take_geo_db(struct error *error)
+{
+    CLEANUP(descriptor_close) int fd = channel_take_descriptor(&worker.keeper);
+    return geo_dbs_add(&next_geo_dbs, fd, error) || fail_within(error, "a geo database");
+}
+
+static void switch_geo_dbs(void)
+{
+    static const struct atlas atlas = {.dbs = &geo_dbs};
+    geo_dbs_close(&geo_dbs);
+    geo_dbs = next_geo_dbs;
+    next_geo_dbs.count = 0;
+    worker.atlas = geo_dbs.count ? &atlas : NULL;
+}
+
 static bool take_policy(struct error *error)
 {
     CLEANUP(descriptor_close) int fd = channel_take_descriptor(&worker.keeper);
@@ -173,6 +190,7 @@ static bool take_policy(struct error *error)
     policy_release(worker.policy);
     worker.policy = policy;
     worker.policies++;
+    switch_geo_dbs();
     next_expiry = 0;
     on_expiry(NULL);
     return true;
@@ -204,6 +222,8 @@ static bool obey(const struct message *message, struct error *error)
         secrets_remove(&worker.secrets, message->body);
         exchanges_reconsider();
         return true;
+    case TELL_GEO_DB:
+        return take_geo_db(error);
     case TELL_POLICY:
         return take_policy(error);
     case TELL_LISTENER:

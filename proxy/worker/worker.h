@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/address_class.h"
+#include "policy/geo.h"
 #include "policy/policy.h"
 #include "proxy/net/channel.h"
 #include "proxy/net/slots.h"
@@ -17,6 +18,7 @@ extern struct worker {
     struct slots accounts, stand_ins;
     struct machine machine;
     struct policy *policy;
+    const struct atlas *atlas;   /* NULL if there is no geo database */
     uint64_t policies;           /* how many it has had */
     struct buffer policy_option; /* what the operator gave as --policy, if anything */
     struct secrets secrets;

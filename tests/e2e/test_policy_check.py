@@ -134,7 +134,9 @@ def test_no_preset_is_suggested_where_a_deny_would_still_win(eclusa):
     ("--address web.test https://web.test/", "not an IP address"),
     ("--at tomorrow https://web.test/", "not a date"),
     ("--adress 12.0.0.1 https://web.test/", "did you mean --address"),
-    ("--country DE https://web.test/", "unknown option"),
+    ("--country UK https://web.test/", "such as GB"),
+    ("--asn Acme https://web.test/", "not a network's number"),
+    ("--geo-db gone.mmdb https://web.test/", "--geo-db gone.mmdb: cannot read it"),
     ("https://web.test/ --at", "needs a value"),
 ])
 def test_wrong_usage_exits_with_2_and_prints_no_answer(check, arguments, words):
@@ -204,3 +206,68 @@ def test_a_deny_holds_for_origins_that_drop_parameters_before_decoding(eclusa, p
                          status=None)
 
     assert answer["reason"] == reason
+
+
+NEAR = """\
+allow:
+  - web.test
+  - "*.one.test"
+  - "**.deep.test"
+  - www.site.test
+  - db.test:5000-5010
+  - {host: 10.0.0.0/8:22, tunnel: true}
+  - {host: old.test:8443, expires: 2020-01-01}
+  - exact.one.test:8443
+deny: [bad.test:8443]
+profiles:
+  release: {allow: [packages.test]}
+"""
+
+
+@pytest.mark.parametrize("url, line, words", [
+    ("https://web.test:8443/", 2, "web.test, but not port 8443: with no port, it means 80 and 443"),
+    ("https://db.test/", 6, "db.test:5000-5010, but not port 443."),
+    ("tcp://10.0.0.1:23", 7, "10.0.0.0/8:22, but not port 23."),
+    ("https://one.test/", 3, "*.one.test, which does not cover one.test itself."),
+    ("https://deep.test/", 4, "**.deep.test, which does not cover deep.test itself."),
+    ("https://a.b.one.test/", 3, "where * is one label (**.one.test takes several)."),
+    ("https://a.b.one.test:81/", 3, "several), and not port 81"),
+    ("https://api.web.test/", 2, "web.test, which is that name alone"),
+    ("https://site.test/", 5, "www.site.test, which does not cover site.test itself."),
+    ("https://packages.test/", 12, "but only in the profile release."),
+    ("https://other.example/", None, None),
+    ("https://notweb.test/", None, None),
+    ("https://old.test/", None, None),
+    ("https://bad.test/", None, None),
+    ("https://packages.test:81/", None, None),
+])
+def test_a_rule_that_nearly_covers_the_host_is_pointed_out(eclusa, url, line, words):
+    eclusa.write_policy(NEAR)
+    command = "policy", "check", "--policy", "egress.yaml", url
+
+    answer, printed = eclusa.json(*command, status=1), eclusa.run(*command, status=1).stdout
+
+    assert (answer["reason"], answer["rule"]) == ("not_allowed", None)
+    if line:
+        assert answer["nearest"]["line"] == line and words in answer["hint"]
+        assert answer["hint"] in printed and f"nearest  egress.yaml:{line}\n" in printed
+    else:
+        assert (answer["nearest"], answer["hint"]) == (None, None)
+
+
+def test_every_name_is_said_to_be_no_address(eclusa):
+    answer = eclusa.json("policy", "check", "--policy", "open", "https://11.0.0.1/", status=1)
+
+    assert "every name but no address" in answer["hint"]
+
+
+def test_the_proxy_tells_a_sandbox_of_no_near_miss(serve):
+    reply = serve(NEAR).get("https://packages.test/")
+
+    assert reply.status == 403 and b"release" not in reply.body
+
+
+def test_a_condition_on_the_address_is_spelt_out(check):
+    assert "only if the name resolves" in check("tcp://git.test:22").stdout
+    assert "addresses are 10.20.0.0/16" in check("--address", "12.0.0.1", "tcp://git.test:22",
+                                                 status=1).stdout

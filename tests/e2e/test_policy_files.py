@@ -191,9 +191,7 @@ def test_a_rule_that_cannot_work_gets_its_place_and_advice(eclusa, kind, rule, a
 @pytest.mark.parametrize("key, text", [
     ("bandwidth", "limits: {bandwidth: 1MB/s}"),
     ("bandwidth", "profiles: {a: {limits: {bandwidth: 1MB/s}}}"),
-    ("tests", "tests: [{allow: GET https://a.test/}]"),
-    ("countries", "allow: [{host: a.test, countries: [DE]}]"),
-    ("asns", "allow: [{host: a.test, asns: [64500]}]"),
+    ("tests", "profiles: {a: {tests: [{allow: GET https://a.test/}]}}"),
     ("<<", "allow: [&a {host: a.test}, {<<: *a}]"),
 ])
 def test_a_key_that_would_have_no_effect_is_refused(eclusa, key, text):

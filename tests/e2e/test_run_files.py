@@ -6,6 +6,7 @@ import socket
 
 import pytest
 
+from harness import mmdb
 from harness.run import host_fixture, needs, python  # noqa: F401
 from harness.wait import wait_for
 
@@ -517,6 +518,16 @@ def test_no_option_makes_the_policy_the_roots_or_eclusa_writable(host, authority
     assert_cannot_change(run, policy, roots, host.program)
     for path in policy, roots:
         assert_refused(host, *flags, "--write", path, said="cannot be made writable")
+
+
+def test_no_option_makes_a_geo_database_writable(host):
+    database = host.write("rules/geo.mmdb")
+    database.write_bytes(mmdb.build({"11.0.0.0/8": mmdb.geolite_country("DE")}))
+
+    run = host.shell("--geo-db", database, "--write", "rules")
+
+    assert_cannot_change(run, database)
+    assert_refused(host, "--geo-db", database, "--write", database, said="cannot be made writable")
 
 
 @pytest.mark.parametrize("place", ["under --write", "in the project"])
