@@ -228,6 +228,8 @@ PRESETS = \
 preset_texts.c: $(PRESETS) scripts/embed-presets
 	$(AM_V_GEN)(cd $(srcdir) && scripts/embed-presets $(PRESETS)) >$@.new && mv $@.new $@
 
+dist_pkgdata_DATA = docs/policy.schema.json
+
 # Tests. cmocka is looked for only now, so that it can be installed after configuring.
 
 check_PROGRAMS = tests/unit/run
