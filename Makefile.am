@@ -241,6 +241,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/chunked.c \
 	tests/unit/clock.c \
 	tests/unit/decision.c \
+	tests/unit/diff.c \
 	tests/unit/dns_message.c \
 	tests/unit/head.c \
 	tests/unit/hello.c \

@@ -90,6 +90,8 @@ void diff_add_rule(struct buffer *out, const json_t *change)
     buffer_add_string(out, place);
     if (strcmp(json_text(change, "in"), "old") == 0)
         buffer_add_string(out, " of the old policy");
+    if (*json_text(change, "allowed_by") && strcmp(kind, "allow") != 0)
+        buffer_printf(out, ", over rule %s", json_text(change, "allowed_by"));
 }
 
 void diff_add_profiles(struct buffer *out, const json_t *diff, const json_t *change)

@@ -104,7 +104,10 @@ void change_set_example(struct change *change, const struct gain *gain)
     json_set_text(object, "owner", policy_text(blamed->policy, rule->owner));
     json_set_text(object, "secret", buffer_slice(&secrets));
     json_object_set_new(object, "rule_decision", json_string(verdict_name(rule->kind)));
-    if (gain->opener->rule->expires != NEVER)
+    if (gain->opener->rule != rule && !change->of_answers)
+        json_set_text(object, "allowed_by",
+                      policy_text(gain->opener->policy, gain->opener->rule->name));
+    if (gain->opener->rule->expires != NEVER && !change->of_answers)
         json_object_set_new(object, "until", json_time(gain->opener->rule->expires));
     if (!gain->reaches && !gain->secrets.count)
         return; /* `policy check` does not say what becomes of a client's credential */
@@ -149,16 +152,21 @@ static void add_methods(struct buffer *out, const json_t *object)
 static void add_scope(struct buffer *out, const struct change *change)
 {
     const json_t *object = change->object, *paths = json_object_get(object, "paths");
-    if (json_is_true(json_object_get(object, "tunnel")))
+    if (change->of_answers && !change->tunnel) {
+        add_list(out, "what is allowed on ", object, "hosts");
+        add_list(out, ", at ", object, "addresses");
+        return;
+    }
+    if (change->tunnel)
         buffer_add_string(out, "a tunnel");
     else
         add_methods(out, object);
     add_list(out, change->dimension == DIMENSION_SCHEME ? " over plain HTTP to " : " to ", object,
              "hosts");
     if (!json_list_has(paths, "/**"))
-        add_list(out, change->odd ? " on encoded forms of " : " on ", object, "paths");
+        add_list(out, change->odd ? " on odd spellings of " : " on ", object, "paths");
     else if (change->dimension == DIMENSION_PATH)
-        buffer_add_string(out, change->odd ? " on encoded paths" : " on any path");
+        buffer_add_string(out, change->odd ? " on oddly spelt paths" : " on any path");
     add_list(out, " at ", object, "addresses");
     add_list(out, " in ", object, "countries");
     add_list(out, " in ", object, "networks");

@@ -49,8 +49,9 @@ struct change {
     enum dimension dimension;
     unsigned risks;
     bool tunnel;
-    bool odd;      /* only paths whose readings differ show it */
-    bool absorbed; /* by a broader one that says the same */
+    bool of_answers; /* a denied range has come or gone, over whatever is allowed by name */
+    bool odd;        /* only paths whose readings differ show it */
+    bool absorbed;   /* by a broader one that says the same */
     uint32_t family, next_in_family;
     size_t order;
 };

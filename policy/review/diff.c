@@ -52,14 +52,26 @@ static void list(struct gathering *gathering, struct change *change, const char 
         json_append(change->object, name, json_slice(item));
 }
 
+/* A denied range lies over every name, so what lay under it is not told apart by rule. */
+static bool drops_answers(const struct gain *gain)
+{
+    return gain->blamed == gain->barrier && !gain->blamed->host->pattern.count &&
+           !gain->sample->question.to.host.literal;
+}
+
 /* A family's changes have one cause, and differ in what had kept their requests out. */
 static uint32_t family_of(struct gathering *gathering, const struct gain *gain,
                           struct numbers profiles)
 {
     const struct decision *wide = &gain->sample->decisions[gain->wide];
-    const uintptr_t traits[] = {
-        (uintptr_t)gain->blamed->rule,       gain->wide,    wide->verdict, gain->reaches,
-        gain->dimension == DIMENSION_EXPIRY, profiles.count};
+    const struct rule *under = gain->barrier && !drops_answers(gain) ? gain->opener->rule : NULL;
+    const uintptr_t traits[] = {(uintptr_t)gain->blamed->rule,
+                                (uintptr_t)under,
+                                gain->wide,
+                                wide->verdict,
+                                gain->reaches,
+                                gain->dimension == DIMENSION_EXPIRY,
+                                profiles.count};
     SCOPED_BUFFER(key);
     BUFFER_PUSH(&key, traits);
     buffer_add_bytes(&key, profiles.items, profiles.count * sizeof *profiles.items);
@@ -85,6 +97,7 @@ static struct change *change_for(struct gathering *gathering, const struct gain 
         change_new(gain->wide == SIDE_NEW, gain->dimension, sample->pair, profiles);
     change.odd = sample->odd_path;
     change.tunnel = tunnel;
+    change.of_answers = drops_answers(gain);
     change.order = (size_t)(gain->blamed - pair_entry(sample->pair, 0));
     change.family = key[0];
     change.next_in_family = *first;
@@ -102,8 +115,8 @@ static size_t literal_length(struct slice pattern)
 {
     size_t length = 0;
     for (size_t i = 0; i < pattern.length; i++)
-        length += pattern.data[i] != '*' ? 2 : i && pattern.data[i - 1] == '*' ? -1 : 0;
-    return length + 1;
+        length += pattern.data[i] != '*';
+    return 2 * length + !slice_contains(pattern, SLICE("**"));
 }
 
 /* A removed deny is shown by what lay under it, or by itself, whichever is the narrower. */
@@ -160,7 +173,8 @@ static void add_gain(struct gathering *gathering, const struct gain *gain, struc
     policy_format_host(shown->policy, shown->host, &host);
     list(gathering, change, "hosts", buffer_slice(&host));
     for (size_t i = 0; i < COUNT_OF(both) && both[i]; i++) {
-        list_whereabouts(gathering, change, both[i], sample);
+        if (!change->of_answers || both[i] == gain->barrier)
+            list_whereabouts(gathering, change, both[i], sample);
         prefer_matching_path(both[i], &sample->question.path, &path);
     }
     list(gathering, change, "methods",
@@ -189,7 +203,7 @@ static bool take_sample(const struct sample *sample, void *context)
                 numbers_add(&profiles, sample->profiles.items[i]);
         if (buffer_length(&profiles))
             add_gain(context, &gain, NUMBERS_OF(&profiles));
-        blames_range |= !gain.blamed->host->pattern.count;
+        blames_range |= drops_answers(&gain);
     }
     return blames_range;
 }

@@ -41,6 +41,7 @@ int run_buffer_tests(void);
 int run_chunked_tests(void);
 int run_clock_tests(void);
 int run_decision_tests(void);
+int run_diff_tests(void);
 int run_dns_message_tests(void);
 int run_head_tests(void);
 int run_hello_tests(void);
