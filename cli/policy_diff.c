@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "policy/review/diff.h"
+#include "policy/review/replay.h"
 #include "policy/yaml.h"
 
 enum format {
@@ -72,7 +73,9 @@ static enum status diff(struct invocation *invocation)
     CLEANUP(json_decref_at) json_t *found = diff_policies(old, fresh, now, EFFORT_FULL);
     json_set_text(found, "old", slice_of(usual_name ? usual_name : old_name));
     json_set_text(found, "new", slice_of(usual_name ? usual_name : new_name));
-    // REPLAY
+    if (audit_log && json_object_set_new(found, "replay",
+                                         replay_traffic(audit_log, old, fresh, now, error)) != 0)
+        return STATUS_FAILED;
 
     struct diff_counts counts = diff_count(found);
     if (wants_json || format.chosen == FORMAT_JSON) {

@@ -473,6 +473,11 @@ void policy_decide(const struct policy *policy, const struct question *question,
     decide(policy, NULL, question, address, decision);
 }
 
+static bool goes_on(const struct question *question, const struct decision *decision)
+{
+    return decision_proceeds(decision) || (question->approved && decision->verdict == VERDICT_ASK);
+}
+
 void policy_rehearse_among(const struct policy *policy, const struct shortlist *shortlist,
                            const struct question *question, const struct address *address,
                            struct decision *decision)
@@ -489,7 +494,7 @@ void policy_rehearse_among(const struct policy *policy, const struct shortlist *
         connect.scheme = SCHEME_TCP;
         decide(policy, shortlist, &connect, NULL, decision);
         connect.atlas = question->atlas;
-        if (answered && decision->tunnel && decision_proceeds(decision))
+        if (answered && decision->tunnel && goes_on(question, decision))
             decide(policy, shortlist, &connect, address, decision);
         if (decision->tunnel || decision->verdict != VERDICT_ALLOW)
             return;
@@ -499,7 +504,7 @@ void policy_rehearse_among(const struct policy *policy, const struct shortlist *
         }
     }
     decide(policy, shortlist, &unplaced, NULL, decision);
-    if (answered && decision_proceeds(decision))
+    if (answered && goes_on(question, decision))
         decide(policy, shortlist, question, address, decision);
 }
 

@@ -17,6 +17,7 @@ struct question {
     int64_t now;
     const struct machine *machine;
     const struct atlas *atlas; /* may be NULL */
+    bool approved; /* so a rehearsal goes on to the address after an ask, as after an allow */
 
     enum scheme scheme; /* SCHEME_TCP asks about a CONNECT, which has no methods or path */
     struct authority to;

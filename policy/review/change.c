@@ -59,7 +59,7 @@ static json_t *describe_decision(const struct policy *policy, const struct decis
 
 static bool turns_on_address(const struct sample *sample)
 {
-    bool turns = false;
+    bool turns = sample->private;
     ENTRIES_FOREACH(entry, sample->pair, sample->entries)
         turns |= rule_tests_address(entry->rule) || !entry->host->pattern.count;
     return turns && sample->address && !sample->question.to.host.literal;
@@ -89,7 +89,15 @@ static json_t *describe_request(const struct sample *sample)
     return example;
 }
 
-void change_set_example(struct change *change, const struct gain *gain)
+static void set_outcomes(struct change *change, const struct sample *sample)
+{
+    for (enum side side = 0; side < SIDE_COUNT; side++)
+        json_object_set_new(
+            change->object, side == SIDE_OLD ? "before" : "after",
+            describe_decision(sample->pair->policies[side], &sample->decisions[side]));
+}
+
+void change_set_cause(struct change *change, const struct gain *gain)
 {
     const struct sample *sample = gain->sample;
     const struct entry *blamed = gain->blamed;
@@ -109,14 +117,18 @@ void change_set_example(struct change *change, const struct gain *gain)
                       policy_text(gain->opener->policy, gain->opener->rule->name));
     if (gain->opener->rule->expires != NEVER && !change->of_answers)
         json_object_set_new(object, "until", json_time(gain->opener->rule->expires));
-    if (!gain->reaches && !gain->secrets.count)
-        return; /* `policy check` does not say what becomes of a client's credential */
+    if (sample->earlier)
+        json_object_set_new(object, "from", json_time(sample->question.now));
+    if (gain->reaches || gain->secrets.count)
+        set_outcomes(change, sample);
+}
 
-    json_object_set_new(object, "example", describe_request(sample));
-    for (enum side side = 0; side < SIDE_COUNT; side++)
-        json_object_set_new(
-            object, side == SIDE_OLD ? "before" : "after",
-            describe_decision(sample->pair->policies[side], &sample->decisions[side]));
+void change_offer_example(struct change *change, const struct gain *gain)
+{
+    if (json_object_get(change->object, "example") || !gain_shows_unapproved(gain))
+        return;
+    json_object_set_new(change->object, "example", describe_request(gain->sample));
+    set_outcomes(change, gain->sample);
 }
 
 static void add_list(struct buffer *out, const char *before, const json_t *object, const char *key)
@@ -208,7 +220,7 @@ static void summarise(struct buffer *out, const struct change *change)
         buffer_add_string(out, ", if approved");
     else if (strcmp(json_text(narrow, "decision"), "ask") == 0)
         buffer_add_string(out, ", without approval");
-    add_time(out, ", from ", json_text(json_object_get(object, "example"), "at"));
+    add_time(out, ", from ", json_text(object, "from"));
     add_time(out, ", until ", json_text(object, "until"));
 }
 

@@ -40,6 +40,9 @@ struct gain {
 /* gain.c: false if there is none, or only the one that there was before the last expiry. */
 bool gain_find(struct gain *gain, const struct sample *sample, enum side wide);
 
+/* Whether `policy check` shows it. That stops at an ask, and is silent on a client's credential. */
+bool gain_shows_unapproved(const struct gain *gain);
+
 /* A set of RISK_BIT. `shown` is the entry whose host the change is described by. */
 unsigned gain_risks(const struct gain *gain, const struct entry *shown);
 
@@ -61,7 +64,8 @@ struct change change_new(bool widens, enum dimension dimension, const struct pai
                          struct numbers profiles);
 void change_set_place(struct change *change, const struct policy *policy, enum side side,
                       struct span file, uint32_t line);
-void change_set_example(struct change *change, const struct gain *gain);
+void change_set_cause(struct change *change, const struct gain *gain);
+void change_offer_example(struct change *change, const struct gain *gain);
 
 /* Adds the risks and the summary. */
 void change_finish(struct change *change);

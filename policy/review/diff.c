@@ -102,7 +102,7 @@ static struct change *change_for(struct gathering *gathering, const struct gain 
     change.family = key[0];
     change.next_in_family = *first;
     *first = number;
-    change_set_example(&change, gain);
+    change_set_cause(&change, gain);
     json_object_set_new(change.object, "tunnel", json_boolean(tunnel));
     effort_spend(sample->effort, EFFORT_OF_A_CHANGE + EFFORT_OF_KEEPING * profiles.count);
     BUFFER_PUSH(&gathering->changes, change);
@@ -170,6 +170,7 @@ static void add_gain(struct gathering *gathering, const struct gain *gain, struc
     struct change *change = change_for(gathering, gain, profiles);
     struct slice path = SLICE("/**");
     SCOPED_BUFFER(host);
+    change_offer_example(change, gain);
     policy_format_host(shown->policy, shown->host, &host);
     list(gathering, change, "hosts", buffer_slice(&host));
     for (size_t i = 0; i < COUNT_OF(both) && both[i]; i++) {

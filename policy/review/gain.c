@@ -149,11 +149,29 @@ bool gain_find(struct gain *gain, const struct sample *sample, enum side wide_si
     return true;
 }
 
+bool gain_shows_unapproved(const struct gain *gain)
+{
+    struct sample sample = *gain->sample;
+    struct decision *wide = &sample.decisions[gain->wide], *narrow = &sample.decisions[!gain->wide];
+    struct grants secrets;
+    sample.question.approved = false;
+    for (enum side side = 0; side < SIDE_COUNT; side++)
+        sample_decide(&sample, side, sample.entries, &sample.decisions[side]);
+    list_secrets(wide, narrow, &secrets);
+    return (gain->reaches || gain->secrets.count) && (gets_further(wide, narrow) || secrets.count);
+}
+
+static bool lacks_reason(const struct entry *entry)
+{
+    return entry->suspect && entry->side == SIDE_NEW && entry->rule->kind != VERDICT_DENY &&
+           !slice_trim(policy_text(entry->policy, entry->rule->reason)).length;
+}
+
 unsigned gain_risks(const struct gain *gain, const struct entry *shown)
 {
     const struct sample *sample = gain->sample;
     const struct decision *wide = &sample->decisions[gain->wide];
-    const struct entry *blamed = gain->blamed;
+
     bool writes = wide->tunnel || method_writes(sample->question.methods[0]);
     bool reaches = gain->reaches, carries = gain->secrets.count > 0;
     const bool found[RISK_COUNT] = {
@@ -171,8 +189,7 @@ unsigned gain_risks(const struct gain *gain, const struct entry *shown)
                                 (carries && wide->grants.own_credential == OWN_CREDENTIAL_KEEP),
         [RISK_WRITE_METHOD] = reaches && writes && !wide->tunnel,
         [RISK_EXPIRY_LIFTED] = gain->dimension == DIMENSION_EXPIRY,
-        [RISK_NO_REASON] = blamed->side == SIDE_NEW && blamed->rule->kind != VERDICT_DENY &&
-                           !slice_trim(policy_text(blamed->policy, blamed->rule->reason)).length,
+        [RISK_NO_REASON] = lacks_reason(gain->blamed) || lacks_reason(gain->opener),
     };
     unsigned risks = 0;
     for (enum risk risk = 0; risk < RISK_COUNT; risk++)

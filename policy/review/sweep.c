@@ -164,6 +164,7 @@ static void sweep_name(const struct host *name, struct numbers owners, void *con
     if (tests_address || !spots.count ||
         buffer_length(&spot_at(&sweep->spots, spots.items[0])->entries))
         sweep_spot(sweep, NULL, NUMBERS_OF(&entries));
+    sweep_forget_paths(sweep);
 }
 
 static void sweep_names(struct sweep *sweep)
@@ -191,13 +192,15 @@ bool sweep_pair(const struct pair *pair, struct effort *effort, sample_visitor *
 {
     static const struct machine unknown;
     struct sweep sweep = {.visit = visit, .context = context};
-    sweep.sample = (struct sample){pair, effort, {.machine = &unknown, .method_count = 1}};
+    sweep.sample =
+        (struct sample){pair, effort, {.machine = &unknown, .approved = true, .method_count = 1}};
     spots_open(&sweep.spots, pair, effort);
     sweep_names(&sweep);
     BUFFER_FOREACH(const struct spot, spot, &sweep.spots.spots) {
         host_from_address(spot->address, &sweep.sample.question.to.host);
         sweep_spot(&sweep, spot, (struct numbers){0});
     }
+    sweep_forget_paths(&sweep);
     spots_close(&sweep.spots);
 
     return effort_spend(effort, 0);

@@ -97,8 +97,6 @@ static void sweep_places(struct sweep *sweep, bool as_tunnel)
     struct sample *sample = &sweep->sample;
     SCOPED_BUFFER(countries);
     SCOPED_BUFFER(asns);
-    if (!sweep_has_suspect(sweep, sample->entries))
-        return;
     list_places(sample, &countries, &asns);
     BUFFER_FOREACH(const uint32_t, country, &countries) {
         BUFFER_FOREACH(const uint32_t, asn, &asns) {
@@ -113,25 +111,31 @@ static void sweep_places(struct sweep *sweep, bool as_tunnel)
 }
 
 /* `shared` are the entries that stay whatever the path. */
-struct path_sweep {
-    struct sweep *sweep;
-    struct buffer shared;
-};
-
-static void sweep_path(struct slice path, bool odd, struct numbers owners, void *context)
+static void sweep_path(struct sweep *sweep, const struct found_path *found, struct numbers shared)
 {
-    struct path_sweep *paths = context;
-    struct sample *sample = &paths->sweep->sample;
+    struct sample *sample = &sweep->sample;
     SCOPED_BUFFER(entries);
-    buffer_add(&entries, buffer_slice(&paths->shared));
-    buffer_add_bytes(&entries, owners.items, owners.count * sizeof *owners.items);
+    buffer_add_bytes(&entries, shared.items, shared.count * sizeof *shared.items);
+    buffer_add(&entries, found->owners);
     numbers_settle(&entries);
     sample->entries = NUMBERS_OF(&entries);
-    sample->odd_path = odd;
-    sample->path = path;
-    path_read(&sample->question.path, path);
-    sweep_places(paths->sweep, false);
+    if (!sweep_has_suspect(sweep, sample->entries))
+        return;
+    sample->odd_path = found->odd;
+    sample->path = found->path;
+    path_read(&sample->question.path, found->path);
+    sweep_places(sweep, false);
     path_free(&sample->question.path);
+}
+
+static void keep_path(struct slice path, bool odd, struct numbers owners, void *context)
+{
+    struct path_memory *memory = context;
+    struct slice bytes = {(const char *)owners.items, owners.count * sizeof *owners.items};
+    struct found_path found = {numbering_key(&memory->texts, numbering_add(&memory->texts, path)),
+                               numbering_key(&memory->texts, numbering_add(&memory->texts, bytes)),
+                               odd};
+    BUFFER_PUSH(&memory->paths, found);
 }
 
 static void add_patterns(struct spellings *spellings, const struct entry *entry, uint32_t number)
@@ -151,32 +155,55 @@ static void add_patterns(struct spellings *spellings, const struct entry *entry,
     }
 }
 
+/* `patterned` are the entries that have paths. Other addresses and ports mostly have the same. */
+static struct span find_paths(struct sweep *sweep, struct buffer *patterned, bool all_wanted)
+{
+    struct path_memory *memory = &sweep->path_memory;
+    size_t count = BUFFER_COUNT(patterned, uint32_t);
+    numbers_add(patterned, all_wanted);
+    if (numbering_is_news(&memory->searches, buffer_slice(patterned))) {
+        struct span span = {(uint32_t)BUFFER_COUNT(&memory->paths, struct found_path), 0};
+        struct numbers entries = {BUFFER_ITEMS(patterned, uint32_t), count};
+        CLEANUP(spellings_free) struct spellings spellings;
+        spellings_init(&spellings, sweep->sample.effort);
+        spellings.all_wanted = all_wanted;
+        ENTRIES_FOREACH(entry, sweep->sample.pair, entries)
+            add_patterns(&spellings, entry, *entry_at);
+        spellings_explore(&spellings, keep_path, memory);
+        span.count = (uint32_t)BUFFER_COUNT(&memory->paths, struct found_path) - span.first;
+        BUFFER_PUSH(&memory->spans, span);
+    }
+    return BUFFER_ITEMS(&memory->spans,
+                        struct span)[numbering_find(&memory->searches, buffer_slice(patterned))];
+}
+
+void sweep_forget_paths(struct sweep *sweep)
+{
+    numbering_free(&sweep->path_memory.searches);
+    numbering_free(&sweep->path_memory.texts);
+    buffer_free(&sweep->path_memory.spans);
+    buffer_free(&sweep->path_memory.paths);
+}
+
 static void sweep_paths(struct sweep *sweep)
 {
     struct sample *sample = &sweep->sample;
-    struct path_sweep paths = {sweep};
-    bool any_patterns = false;
-    ENTRIES_FOREACH(entry, sample->pair, sample->by_method) {
-        any_patterns |= entry->rule->paths.count > 0;
-        if (!entry->rule->paths.count)
-            numbers_add(&paths.shared, *entry_at);
-    }
+    SCOPED_BUFFER(shared);
+    SCOPED_BUFFER(patterned);
+    ENTRIES_FOREACH(entry, sample->pair, sample->by_method)
+        numbers_add(entry->rule->paths.count ? &patterned : &shared, *entry_at);
     /* Whether there is a tunnel depends on rules that a request would not match. */
     if (sweep->may_tunnel)
-        buffer_add_bytes(&paths.shared, sample->by_port.items,
-                         sample->by_port.count * sizeof(uint32_t));
+        buffer_add_bytes(&shared, sample->by_port.items, sample->by_port.count * sizeof(uint32_t));
 
-    if (any_patterns) {
-        CLEANUP(spellings_free) struct spellings spellings;
-        spellings_init(&spellings, sample->effort);
-        spellings.all_wanted = sweep_has_suspect(sweep, NUMBERS_OF(&paths.shared));
-        ENTRIES_FOREACH(entry, sample->pair, sample->by_method)
-            add_patterns(&spellings, entry, *entry_at);
-        spellings_explore(&spellings, sweep_path, &paths);
-    } else {
-        sweep_path(SLICE("/"), false, (struct numbers){0}, &paths);
+    if (!buffer_length(&patterned)) {
+        sweep_path(sweep, &(struct found_path){SLICE("/")}, NUMBERS_OF(&shared));
+        return;
     }
-    buffer_free(&paths.shared);
+    struct span span = find_paths(sweep, &patterned, sweep_has_suspect(sweep, NUMBERS_OF(&shared)));
+    for (size_t i = span.first; i < span.first + span.count; i++)
+        sweep_path(sweep, &BUFFER_ITEMS(&sweep->path_memory.paths, struct found_path)[i],
+                   NUMBERS_OF(&shared));
 }
 
 static bool covers_method(const struct entry *entry, const struct question *question)

@@ -196,8 +196,7 @@ static void demand(struct trial *trial, bool holds, const char *what, const json
     if (holds)
         return;
     CLEANUP(string_free)
-    char *subject = json_dumps(about, 0),
-         *diff = json_dumps(trial->diff, JSON_INDENT(1));
+    char *subject = json_dumps(about, 0), *diff = json_dumps(trial->diff, JSON_INDENT(1));
     fprintf(stderr, "%s\n%s\n%s\n", buffer_string(&trial->text), diff, subject);
     fail_msg("%s", what);
 }
@@ -208,7 +207,9 @@ static void ask(const struct trial *trial, const json_t *request, const char *pr
 {
     struct error error;
     CLEANUP(string_free) char *asn = string_format("%lld", json_count(request, "asn"));
-    CLEANUP(inquiry_free) struct inquiry inquiry = {.question.now = NOW};
+    CLEANUP(inquiry_free)
+    struct inquiry inquiry = {
+        .question = {.now = NOW, .approved = json_is_true(json_object_get(request, "approved"))}};
     struct inquiry_words words = {
         .method = slice_of(json_text(request, "method")),
         .url = slice_of(json_text(request, "url")),
@@ -291,7 +292,8 @@ static json_t *draw_request(uint64_t *seed)
     buffer_printf(&url, "%s://%s:%d", scheme, host, PICK(seed, ports));
     if (scheme[0] == 'h')
         draw_path(seed, &url);
-    json_t *request = json_pack("{ss ss}", "url", buffer_string(&url), "address", address);
+    json_t *request =
+        json_pack("{ss ss sb}", "url", buffer_string(&url), "address", address, "approved", true);
     json_object_set_new(request, "method", json_string(PICK(seed, methods)));
     json_object_set_new(request, "country", json_string(*address ? PICK(seed, places) : ""));
     json_object_set_new(request, "asn", json_integer(*address ? PICK(seed, networks) : 0));
