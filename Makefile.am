@@ -41,6 +41,7 @@ eclusa_SOURCES = \
 	cli/policy_diff.c \
 	cli/policy_edit.c \
 	cli/policy_file.c cli/policy_file.h \
+	cli/policy_import.c \
 	cli/policy_ls.c \
 	cli/policy_test.c \
 	cli/prompt.c cli/prompt.h \
@@ -114,6 +115,19 @@ libeclusa_a_SOURCES = \
 	policy/review/sweep_state.h \
 	policy/review/traffic.h \
 	policy/review/trie.c policy/review/trie.h \
+	policy/import/credentials.c \
+	policy/import/hosts.c \
+	policy/import/import.c policy/import/import.h \
+	policy/import/importer.c policy/import/importer.h \
+	policy/import/iron.c \
+	policy/import/kit.c \
+	policy/import/list.c \
+	policy/import/overlap.c \
+	policy/import/requests.c \
+	policy/import/sbx.c \
+	policy/import/smokescreen.c \
+	policy/import/srt.c \
+	policy/import/write.c \
 	secrets/change.c secrets/change.h \
 	secrets/form.c secrets/form.h \
 	secrets/inject.c secrets/inject.h \

@@ -333,17 +333,25 @@ static bool read_stream(struct parser *parser)
     return false;
 }
 
+bool document_decode(const char *file, struct slice *bytes, struct buffer *converted,
+                     struct error *error)
+{
+    const char *encoding = utf16_encoding(*bytes);
+    if (encoding && !convert_to_utf8(encoding, *bytes, converted))
+        return fail(error, "%s is not text in UTF-8 or UTF-16; save it as UTF-8", file);
+    *bytes = text_skip_marks(encoding ? buffer_slice(converted) : *bytes);
+    return true;
+}
+
 bool document_parse(struct document *document, const char *file, struct slice bytes,
                     struct error *error)
 {
     *document = (struct document){0};
     SCOPED_BUFFER(converted);
-    const char *encoding = utf16_encoding(bytes);
-    if (encoding && !convert_to_utf8(encoding, bytes, &converted))
-        return fail(error, "%s is not text in UTF-8 or UTF-16; save it as UTF-8", file);
+    if (!document_decode(file, &bytes, &converted, error))
+        return false;
 
-    struct parser parser = {.file = file, .document = document, .error = error};
-    parser.text = text_skip_marks(encoding ? buffer_slice(&converted) : bytes);
+    struct parser parser = {.file = file, .text = bytes, .document = document, .error = error};
     if (!yaml_parser_initialize(&parser.yaml))
         return fail(error, "out of memory");
     yaml_parser_set_input_string(&parser.yaml, (const uint8_t *)parser.text.data,

@@ -41,6 +41,10 @@ MUST_USE bool document_parse(struct document *document, const char *file, struct
                              struct error *error);
 void document_free(struct document *document);
 
+/* Makes a file's `bytes` its text in UTF-8 with no mark, which may lie in `converted`. */
+MUST_USE bool document_decode(const char *file, struct slice *bytes, struct buffer *converted,
+                              struct error *error);
+
 static inline const struct node *node_key(const struct node *mapping, size_t index)
 {
     return mapping->items[2 * index];

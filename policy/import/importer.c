@@ -1,0 +1,208 @@
+/* An import's memory and messages, and the reading of nodes whose shape is not to be trusted. */
+#include "policy/import/importer.h"
+
+#include "common/grant.h"
+
+#include <stdio.h>
+
+#define QUOTED_MAX 80
+
+void *import_allocate(struct importer *importer, size_t size)
+{
+    void *memory = allocate(size);
+    BUFFER_PUSH(&importer->result->memory, memory);
+    return memory;
+}
+
+const char *import_keep(struct importer *importer, struct slice text)
+{
+    return text.length ? memcpy(import_allocate(importer, text.length + 1), text.data, text.length)
+                       : NULL;
+}
+
+static size_t length_of(const char *text)
+{
+    return text ? strlen(text) : 0;
+}
+
+void import_add(struct importer *importer, struct buffer *clauses, struct clause clause)
+{
+    /* Clauses share their strings, but the writer goes through each one's. */
+    size_t size = length_of(clause.methods) + length_of(clause.paths) + length_of(clause.reason) +
+                  length_of(clause.owner);
+    if (CLAUSE_COUNT(clauses) == IMPORT_CLAUSES_MAX)
+        import_refuse(importer, NULL, "too many hosts: the limit is %d", IMPORT_CLAUSES_MAX);
+    if (import_afford(importer, size))
+        BUFFER_PUSH(clauses, clause);
+}
+
+bool import_claim(struct importer *importer, const char *kind, const char *name)
+{
+    CLEANUP(string_free) char *key = string_format("%s %s", kind, name);
+    if (table_find(&importer->claims, slice_of(key)))
+        return false;
+    table_insert(&importer->claims, import_allocate(importer, sizeof(struct table_entry)),
+                 slice_of(import_keep(importer, slice_of(key))));
+    return true;
+}
+
+const char *import_identifier(struct importer *importer, struct slice text)
+{
+    SCOPED_BUFFER(name);
+    for (size_t i = 0; i < text.length && buffer_length(&name) < IDENTIFIER_MAX; i++) {
+        char c = text.data[i];
+        if (ascii_is_alnum(c) || buffer_length(&name))
+            buffer_add_char(&name, ascii_is_alnum(c) || c == '_' || c == '.' ? c : '-');
+    }
+    return buffer_length(&name) ? import_keep(importer, buffer_slice(&name)) : "unnamed";
+}
+
+bool import_afford(struct importer *importer, size_t effort)
+{
+    importer->effort += effort;
+    if (importer->effort > IMPORT_EFFORT_MAX)
+        import_refuse(importer, NULL, "too many rules depend on one another; import it in parts");
+    return !importer->refused;
+}
+
+void import_omit(struct importer *importer, const struct node *at, const char *format, ...)
+{
+    struct error said;
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_list(&said, format, arguments);
+    va_end(arguments);
+
+    struct buffer *omissions = &importer->result->omissions;
+    if (BUFFER_COUNT(omissions, struct omission) == IMPORT_CLAUSES_MAX)
+        import_refuse(importer, at, "too much cannot be converted; is it the right format?");
+    CLEANUP(string_free) char *place = string_format("%u:%u", at->line, at->column);
+    if (importer->refused || !import_claim(importer, place, said.message))
+        return;
+    struct omission omission = {at->line, at->column, NULL};
+    omission.message = import_keep(importer, slice_of(said.message));
+    BUFFER_PUSH(omissions, omission);
+}
+
+void import_refuse(struct importer *importer, const struct node *at, const char *format, ...)
+{
+    if (importer->refused)
+        return;
+    importer->refused = true;
+
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_list(importer->error, format, arguments);
+    va_end(arguments);
+    if (at && at->line)
+        error_prefix(importer->error, "%s:%u:%u", importer->request->file, at->line, at->column);
+    else
+        error_prefix(importer->error, "%s", importer->request->file);
+}
+
+struct quotation import_quote(struct slice text)
+{
+    size_t length = 0;
+    while (length < SMALLER(text.length, QUOTED_MAX) &&
+           slice_is_made_of((struct slice){text.data + length, 1}, "-_./*?[]!"))
+        length++;
+
+    struct quotation quotation = {"this entry"};
+    if (length && !slice_has(text, '@'))
+        snprintf(quotation.text, sizeof quotation.text, "\"%.*s%s\"", (int)length, text.data,
+                 length < text.length ? "..." : "");
+    return quotation;
+}
+
+static const struct node nothing = {.kind = NODE_NULL, .text = {"", 0}};
+
+const struct node *import_mapping(struct importer *importer, const struct node *node)
+{
+    if (node->kind == NODE_MAPPING || node->kind == NODE_NULL)
+        return node;
+    import_refuse(importer, node, "expected keys with values here");
+    return &nothing;
+}
+
+const struct node *import_field(struct importer *importer, const struct node *mapping,
+                                const char *key)
+{
+    const struct node *value = node_find(import_mapping(importer, mapping), key);
+    return value ? value : &nothing;
+}
+
+struct slice import_text(struct importer *importer, const struct node *node)
+{
+    if (node->kind == NODE_LIST || node->kind == NODE_MAPPING)
+        import_refuse(importer, node, "expected text here, not a %s",
+                      node->kind == NODE_LIST ? "list" : "mapping");
+    return node->text;
+}
+
+struct slice import_text_of(struct importer *importer, const struct node *mapping, const char *key)
+{
+    return import_text(importer, import_field(importer, mapping, key));
+}
+
+bool import_flag(struct importer *importer, const struct node *mapping, const char *key)
+{
+    const struct node *node = import_field(importer, mapping, key);
+    struct error flaw;
+    bool value = false;
+    if (node->kind != NODE_NULL && !node_to_bool(node, &value, &flaw))
+        import_refuse(importer, node, "expected true or false");
+    return value;
+}
+
+static bool is_other_key(const struct node *mapping, size_t index, const char *known)
+{
+    const struct node *value = node_value(mapping, index);
+    return !words_have(known, node_key(mapping, index)->text) &&
+           (value->count || (value->text.length && !slice_is(value->text, "false")));
+}
+
+void import_omit_other_keys(struct importer *importer, const struct node *mapping,
+                            const char *known)
+{
+    mapping = import_mapping(importer, mapping);
+    for (size_t i = 0; i < mapping->count; i++)
+        if (is_other_key(mapping, i, known))
+            import_omit(importer, node_key(mapping, i), "%s is not carried over",
+                        import_quote(node_key(mapping, i)->text).text);
+}
+
+bool import_check_conditions(struct importer *importer, const struct node *rule, const char *known,
+                             enum verdict verdict)
+{
+    rule = import_mapping(importer, rule);
+    for (size_t i = 0; i < rule->count; i++) {
+        if (!is_other_key(rule, i, known))
+            continue;
+        import_omit(importer, node_key(rule, i), "%s is not carried over, so its rule %s",
+                    import_quote(node_key(rule, i)->text).text,
+                    verdict == VERDICT_ALLOW ? "is dropped" : "holds without it");
+        if (verdict == VERDICT_ALLOW)
+            return false;
+    }
+    return true;
+}
+
+bool words_have(const char *words, struct slice word)
+{
+    for (struct slice rest = slice_of(words), each; slice_next(&rest, ' ', &each);)
+        if (slice_equal(each, word))
+            return true;
+    return false;
+}
+
+bool words_equal(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+void words_add(struct buffer *words, struct slice word)
+{
+    if (buffer_length(words))
+        buffer_add_char(words, ' ');
+    buffer_add(words, word);
+}
