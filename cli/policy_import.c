@@ -21,7 +21,7 @@ static const char *service_of_variable(struct slice variable)
     return NULL;
 }
 
-static json_t *describe(const struct import *import)
+static json_t *describe(struct import *import)
 {
     json_t *omissions = allocated(json_array()), *commands = allocated(json_array());
     for (size_t i = 0; i < BUFFER_COUNT(&import->omissions, struct omission); i++) {
@@ -33,9 +33,9 @@ static json_t *describe(const struct import *import)
     for (size_t i = 0; i < BUFFER_COUNT(&import->commands, const char *); i++)
         json_array_append_new(commands,
                               json_string(BUFFER_ITEMS(&import->commands, const char *)[i]));
-    return allocated(json_pack("{sssososo}", "format", import->format, "policy",
-                               json_slice(buffer_slice(&import->policy)), "omissions", omissions,
-                               "commands", commands));
+    return allocated(json_pack("{sssssoso}", "format", import->format, "policy",
+                               buffer_string(&import->policy), "omissions", omissions, "commands",
+                               commands));
 }
 
 static void report_what_remains(const char *file, const struct import *import)

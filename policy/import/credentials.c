@@ -22,6 +22,8 @@ struct credential *import_credential(struct importer *importer, struct slice wor
                                      struct slice variable)
 {
     SCOPED_BUFFER(name);
+    if (!word.length || !slice_is_made_of(word, "-_.")) /* it may be "NAME=VALUE" */
+        word = SLICE("secret");
     word = slice_first(slice_of(import_identifier(importer, word)), IDENTIFIER_MAX - SUFFIX_ROOM);
     for (size_t i = 0; i < word.length; i++)
         buffer_add_char(&name, word.data[i] == '_' ? '-' : ascii_lower(word.data[i]));

@@ -1,6 +1,7 @@
 /* Recognises a file's format, has it read and written, and checks the result. */
 #include "policy/import/importer.h"
 
+#include "common/text.h"
 #include "policy/policy.h"
 
 #include <stdlib.h>
@@ -65,6 +66,36 @@ static void refuse_merges(struct importer *importer, const struct node *node)
     }
 }
 
+/* The value of the "\uNNNN" that `text` starts with, or 0. */
+static unsigned unicode_escape(struct slice text)
+{
+    SCOPED_BUFFER(bytes);
+    if (!slice_skip(&text, SLICE("\\u")) || text.length < 4 ||
+        !text_decode_hex(&bytes, slice_first(text, 4)))
+        return 0;
+    return (unsigned)(uint8_t)bytes.data[0] << 8 | (uint8_t)bytes.data[1];
+}
+
+/* JSON is YAML, except that it escapes an emoji as two surrogates where YAML has one "\U". */
+static struct slice respell_json(struct slice text, struct buffer *out)
+{
+    if (!slice_starts_with(text, SLICE("{")) && !slice_starts_with(text, SLICE("[")))
+        return text;
+    while (text.length) {
+        unsigned high = unicode_escape(text) - 0xd800;
+        unsigned low = unicode_escape(slice_after(text, 6)) - 0xdc00;
+        size_t length = text.data[0] == '\\' ? 2 : slice_find(text, '\\');
+        if (high < 0x400 && low < 0x400) {
+            buffer_printf(out, "\\U%08x", 0x10000 + (high << 10 | low));
+            length = 12;
+        } else {
+            buffer_add(out, slice_first(text, length));
+        }
+        text = slice_after(text, length);
+    }
+    return buffer_slice(out);
+}
+
 /* `*format` is NULL if it is yet to be recognised. */
 static bool read_file(struct importer *importer, const struct format **format)
 {
@@ -75,8 +106,9 @@ static bool read_file(struct importer *importer, const struct format **format)
     if (!document_decode(file, &text, &converted, error))
         return false;
 
+    SCOPED_BUFFER(respelt);
     CLEANUP(document_free) struct document document;
-    bool parsed = document_parse(&document, file, text, error);
+    bool parsed = document_parse(&document, file, respell_json(text, &respelt), error);
     if (!*format)
         *format = recognise(parsed ? document.root : NULL, text);
     if (*format == list_format) {

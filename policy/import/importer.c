@@ -51,8 +51,10 @@ const char *import_identifier(struct importer *importer, struct slice text)
     SCOPED_BUFFER(name);
     for (size_t i = 0; i < text.length && buffer_length(&name) < IDENTIFIER_MAX; i++) {
         char c = text.data[i];
-        if (ascii_is_alnum(c) || buffer_length(&name))
-            buffer_add_char(&name, ascii_is_alnum(c) || c == '_' || c == '.' ? c : '-');
+        if (ascii_is_alnum(c) || (buffer_length(&name) && strchr("-_.", c)))
+            buffer_add_char(&name, c);
+        else if (buffer_length(&name) && !slice_ends_with(buffer_slice(&name), SLICE("-")))
+            buffer_add_char(&name, '-');
     }
     return buffer_length(&name) ? import_keep(importer, buffer_slice(&name)) : "unnamed";
 }

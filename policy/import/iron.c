@@ -131,8 +131,7 @@ static void read_secret(struct importer *importer, const struct node *secret)
     const struct node *source = import_field(importer, secret, "source");
     struct slice variable =
         import_text_of(importer, node_find(secret, "var") ? secret : source, "var");
-    struct credential *credential =
-        import_credential(importer, variable.length ? variable : SLICE("secret"), variable);
+    struct credential *credential = import_credential(importer, variable, variable);
 
     bool copied =
         inject->kind == NODE_NULL

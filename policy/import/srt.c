@@ -228,7 +228,7 @@ static void read_variable(struct importer *importer, const struct node *variable
     const struct node *hosts = import_field(importer, variable, "injectHosts");
     struct slice name = import_text_of(importer, variable, "name");
     if (!slice_is(import_text_of(importer, variable, "mode"), "mask")) {
-        import_omit(importer, variable, "a policy does not withhold variables from a command");
+        import_omit(importer, variable, "this variable is not masked, so it needs no secret");
         return;
     }
     if (!import_check_conditions(importer, variable, "name mode injectHosts", VERDICT_ALLOW))

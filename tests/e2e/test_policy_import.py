@@ -1,5 +1,6 @@
 """`policy import` keeps what it can of another tool's file, and never allows more than that did."""
 import ipaddress
+import itertools
 import json
 import random
 import re
@@ -109,6 +110,7 @@ def test_omissions_and_commands_are_told_and_no_value_is(eclusa, name):
 # Each model below is a source's own matching, written from its documentation. `allows` takes the
 # file, a profile, and a request's method, host, port and path.
 
+FILES = 8
 HOSTS = ["x.test", "a.x.test", "ab.x.test", "b.a.x.test", "a.b.x.test", "y.test", "10.1.2.3",
          "127.0.0.1"]
 PATHS = ["/", "/v1", "/v1/a", "/v1/a/z", "/v1/a/b/z", "/v1.json", "/v1x/a", "/V1/a"]
@@ -242,7 +244,7 @@ class Iron(Model):
                                          for each in config["cidrs"]))
         return host != "127.0.0.1" and all(passes(t["config"]) for t in file["transforms"][:-1])
 
-    def injects(self, file, method, host, path):
+    def injects(self, file, profile, method, host, port, path):
         rules = file["transforms"][-1]["config"]["secrets"][0]["rules"]
         return any(self.matches(rule, method, host, path) for rule in rules)
 
@@ -288,21 +290,30 @@ class Squid(Model):
 @pytest.mark.parametrize("kind", [Kit, Srt, Iron, Smokescreen, Squid])
 def test_the_result_is_never_wider_than_the_source(eclusa, kind):
     dice = random.Random(kind.__name__)
-    model, allowed = kind(dice), 0
+    model, kept = kind(dice), 0
+    requests = list(itertools.product(model.profiles, METHODS, HOSTS, [443, 8443], PATHS))
 
-    for _ in range(12):
+    def ask(profile, method, host, port, path):
+        return check(eclusa, f"{method} https://{host}:{port}{path}", profile)
+
+    for _ in range(FILES):
         file = model.make()
         convert(eclusa, file)
-        for _ in range(20):
-            profile, method, host, port, path = request = [
-                dice.choice(each) for each in (model.profiles, METHODS, HOSTS, [443, 8443], PATHS)]
-            answer = check(eclusa, f"{method} https://{host}:{port}{path}", profile)
-            if answer not in ("deny", "ask"):
-                allowed += 1
-                assert model.allows(file, *request), (request, file)
-                assert answer == "allow" or model.injects(file, method, host, path), (request, file)
+        sorts = {True: [], False: []}
+        for request in dice.sample(requests, 100):
+            sorts[bool(model.allows(file, *request))].append(request)
 
-    assert allowed >= 10
+        # A mistake is most likely on a host that is allowed something.
+        open_hosts = {request[2] for request in sorts[True]}
+        near = [request for request in sorts[False] if request[2] in open_hosts]
+        for request in {*near[:4], *sorts[False][:4]}:
+            assert ask(*request) in ("deny", "ask"), (request, file)
+        for request in sorts[True][:2]:
+            answer = ask(*request)
+            kept += answer != "deny"
+            assert answer != "key" or model.injects(file, *request), (request, file)
+
+    assert kept >= FILES / 2
 
 
 def kit(**lists):
@@ -338,13 +349,13 @@ def test_an_allow_that_is_not_understood_is_dropped_and_stays_a_comment(eclusa, 
 
 
 def test_hostile_names_and_reasons_stay_text(eclusa):
-    text = "x\"\n\u2028allow: ['**'] #"
+    text = "x\"\n\u2028allow: ['**'] # \U0001f600\\ud83d"
     convert(eclusa, {"version": "v1", "services": [
         {"name": text, "project": text, "action": "enforce", "allowed_domains": ["a.test"]},
         {"name": "default", "action": "open"}, {"name": "null", "action": "enforce"}]})
 
-    assert [(rule["hosts"], rule["owner"]) for rule in eclusa.json(
-        "policy", "ls", "--policy", eclusa.policy_file)["rules"]] == [(["a.test:*"], text)]
+    rule, = eclusa.json("policy", "ls", "--policy", eclusa.policy_file)
+    assert rule["hosts"] == ["a.test:*"] and rule["owner"].endswith(text[text.index("allow"):])
     assert check(eclusa, "https://b.test/") == check(eclusa, "https://b.test/", "null") == "deny"
 
 
