@@ -49,7 +49,7 @@ static bool add_name(const struct translation *translation, struct slice head, c
     struct host pattern;
     struct error flaw;
     if (!host_pattern_parse(slice_of(text), &pattern, &flaw) || pattern.literal ||
-        pattern.name[0] == '-')
+        pattern.name[0] == '-' || slice_is(host_name(&pattern), "*"))
         return false;
 
     struct clause clause = translation->model;

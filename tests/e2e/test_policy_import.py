@@ -338,7 +338,7 @@ def test_a_deny_that_is_not_understood_is_widened(eclusa, deny, spared):
     "a.test\nallow: ['**']", "a.test, b.test", "a.test\u2028\x1b[2J\x85", "-a.test", "", "0x7f.1",
     "169.254.169.254", "a.test:0", "user:CANARY@a.test", "a.test/CANARY", "CANARY!", "a" * 300,
     {"hosts": ["a.test"], "methods": []}, {"hosts": ["a.test"], "methods": ["TRACE", "WEBSOCKET"]},
-    {"hosts": ["a.test"], "paths": ["/a/../b", "/a?key=CANARY", "/%2a"]},
+    {"hosts": ["a.test"], "paths": ["/a/../b", "/a?key=CANARY", "/%2a"]}, "*.",
     {"hosts": ["a.test"], "x\nallow: ['**']": "CANARY"},
 ])
 def test_an_allow_that_is_not_understood_is_dropped_and_stays_a_comment(eclusa, allow):
