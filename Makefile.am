@@ -100,6 +100,7 @@ libeclusa_a_SOURCES = \
 	policy/yaml.c policy/yaml.h \
 	policy/review/alphabet.c policy/review/alphabet.h \
 	policy/review/change.c policy/review/change.h \
+	policy/review/concern.c policy/review/concern.h \
 	policy/review/diff.c policy/review/diff.h \
 	policy/review/diff_settings.c \
 	policy/review/effort.h \
@@ -107,13 +108,14 @@ libeclusa_a_SOURCES = \
 	policy/review/names.c policy/review/names.h \
 	policy/review/numbering.c policy/review/numbering.h \
 	policy/review/pair.c policy/review/pair.h \
+	policy/review/replay.c policy/review/replay.h \
 	policy/review/risk.c policy/review/risk.h \
 	policy/review/spellings.c policy/review/spellings.h \
 	policy/review/spots.c policy/review/spots.h \
 	policy/review/sweep.c policy/review/sweep.h \
 	policy/review/sweep_request.c \
 	policy/review/sweep_state.h \
-	policy/review/traffic.h \
+	policy/review/traffic.c policy/review/traffic.h \
 	policy/review/trie.c policy/review/trie.h \
 	policy/import/credentials.c \
 	policy/import/hosts.c \
@@ -266,6 +268,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/main.c \
 	tests/unit/path.c \
 	tests/unit/pattern.c \
+	tests/unit/replay.c \
 	tests/unit/socks.c \
 	tests/unit/stand_in.c \
 	tests/unit/table.c \

@@ -51,6 +51,7 @@ int run_limits_tests(void);
 int run_lookalike_tests(void);
 int run_path_tests(void);
 int run_pattern_tests(void);
+int run_replay_tests(void);
 int run_socks_tests(void);
 int run_stand_in_tests(void);
 int run_table_tests(void);

@@ -1,0 +1,319 @@
+#include "policy/review/traffic.h"
+
+#include "common/clock.h"
+#include "common/text.h"
+#include "policy/review/concern.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <jansson.h>
+#include <unistd.h>
+
+#define READ_SIZE (64 * KIB)
+#define LINE_SIZE_MAX (256 * KIB) /* more than the longest head can make */
+#define PREAMBLE_LINES_MAX 1000   /* before the first record */
+#define OPENINGS_SIZE_MAX (32 * MIB)
+#define SHOWN_PATH_MAX 300
+#define SWITCHING_PROTOCOLS 101
+
+/* An `open` record, which stands for its request only if no closing record follows. */
+struct opening {
+    struct table_entry entry;
+    size_t size;
+    char text[]; /* the line, then the id */
+};
+
+struct reader {
+    traffic_visitor *visit;
+    void *context;
+    struct traffic_gaps *gaps;
+    struct table openings;
+    size_t openings_size;
+    uint64_t records, strays; /* lines of this file that are records, and that are not */
+};
+
+static struct slice text_of(const json_t *record, const char *key)
+{
+    const json_t *value = json_object_get(record, key);
+    return json_is_string(value) ? slice_of(json_string_value(value)) : SLICE("");
+}
+
+/* What is absent, or no number from 0 to `max`, is 0. */
+static uint64_t number_of(const json_t *record, const char *key, uint64_t max)
+{
+    json_int_t number = json_integer_value(json_object_get(record, key));
+    return number > 0 && (uint64_t)number <= max ? (uint64_t)number : 0;
+}
+
+static enum reason reason_of(struct slice code)
+{
+    for (enum reason reason = REASON_NONE + 1; code.length && reason < REASON_COUNT; reason++)
+        if (slice_is(code, reason_info(reason)->code))
+            return reason;
+    return REASON_NONE;
+}
+
+/* Whether any policy could have changed the outcome. */
+static bool was_judged(const json_t *record, enum reason reason)
+{
+    struct slice host = text_of(record, "host");
+    if (reason == REASON_UNIDENTIFIED || reason == REASON_HOST_MISMATCH)
+        return false;
+    /* A request whose body turned out to be malformed had been judged by its head. */
+    if (reason == REASON_BAD_REQUEST)
+        return json_object_get(record, "rule") != NULL;
+    /* `eclusa doctor` asks for a name that is reserved never to exist. */
+    if (slice_ends_with(host, SLICE(".eclusa.invalid")))
+        return false;
+    return !reason || (host.length && json_object_get(record, "method"));
+}
+
+/* A refused CONNECT is recorded as "http", but some refusals befall only a tunnel. */
+static bool was_tunnel(const json_t *record, enum reason reason)
+{
+    if (!slice_is(text_of(record, "kind"), "http"))
+        return true;
+    if (reason == REASON_NOT_ALLOWED) /* by a rule that would have had it inspected */
+        return json_object_get(record, "rule") != NULL;
+    return json_object_get(record, "address") &&
+           (reason == REASON_PRIVATE_ADDRESS || reason == REASON_ADDRESS_NOT_ALLOWED ||
+            reason == REASON_GEO_NOT_ALLOWED);
+}
+
+static bool read_destination(const json_t *record, struct question *question)
+{
+    struct error unused;
+    question->to.port = (uint16_t)number_of(record, "port", UINT16_MAX);
+    if (!question->to.port || !host_parse(text_of(record, "host"), &question->to.host, &unused))
+        return false;
+    for (question->scheme = SCHEME_TCP; question->scheme <= SCHEME_HTTPS; question->scheme++)
+        if (slice_is(text_of(record, "scheme"), scheme_name(question->scheme)))
+            return true;
+    return false;
+}
+
+static bool read_request(const json_t *record, struct recorded *recorded)
+{
+    struct question *question = &recorded->question;
+    struct head request = {
+        .method = text_of(record, "method"),
+        .url.target = text_of(record, "path"),
+        .websocket = number_of(record, "status", UINT16_MAX) == SWITCHING_PROTOCOLS,
+        .body = number_of(record, "bytes_up", INT64_MAX) ? BODY_SIZED : BODY_NONE,
+    };
+    /* When TLS with the client fails, the record has the CONNECT's method and the scheme inside. */
+    if (question->scheme == SCHEME_TCP || slice_is(request.method, "CONNECT")) {
+        bool tunnel = question->scheme == SCHEME_TCP && was_tunnel(record, recorded->reason);
+        recorded->sight = tunnel ? SIGHT_TUNNEL : SIGHT_CONNECTION;
+        question->scheme = SCHEME_TCP;
+        return true;
+    }
+    struct error unused;
+    recorded->sight = request.url.target.length ? SIGHT_REQUEST : SIGHT_METHOD;
+    return http_is_token(request.method) && question_set_request(question, &request, &unused);
+}
+
+/* A code that this program does not know is as good as none. */
+static struct place read_place(const json_t *record)
+{
+    struct place place = {.asn = (uint32_t)number_of(record, "asn", UINT32_MAX)};
+    struct slice country = text_of(record, "country");
+    struct error unused;
+    return country.length && country_parse(country, &place, &unused)
+               ? place
+               : (struct place){.asn = place.asn};
+}
+
+static void visit_record(struct reader *reader, const json_t *record)
+{
+    static const struct machine any_machine;
+    struct atlas atlas = {.supposed = read_place(record)};
+    struct slice profile = text_of(record, "profile"), dialled = text_of(record, "address");
+    struct slice time = text_of(record, "time");
+    struct address address;
+    struct recorded recorded = {
+        .question = {.machine = &any_machine, .atlas = &atlas},
+        .address = dialled.length ? &address : NULL,
+        .profile = profile.length ? profile : SLICE(DEFAULT_PROFILE_NAME),
+        .count = LARGER(number_of(record, "count", UINT32_MAX), 1),
+        .reason = reason_of(text_of(record, "reason")),
+        .rule = text_of(record, "rule"),
+        .secrets = text_of(record, "secret"),
+        .policy = text_of(record, "policy"),
+    };
+
+    struct error unused;
+    bool whole_day;
+    if (!was_judged(record, recorded.reason))
+        reader->gaps->unjudged += recorded.count;
+    else if ((!time.length || clock_parse(time, &recorded.time, &whole_day, &unused)) &&
+             (!dialled.length || address_parse(dialled, &address)) &&
+             identifier_check(recorded.profile, "profile", &unused) &&
+             read_destination(record, &recorded.question) && read_request(record, &recorded))
+        reader->visit(&recorded, reader->context);
+    else
+        reader->gaps->unreadable++;
+    question_free(&recorded.question);
+}
+
+static void drop_opening(struct reader *reader, struct table_entry *entry)
+{
+    struct opening *opening = CONTAINER_OF(entry, struct opening, entry);
+    table_remove(&reader->openings, entry);
+    reader->openings_size -= opening->size;
+    free(opening);
+}
+
+/* Visits the oldest openings, until those that wait take no more than `size`. */
+static void settle_openings(struct reader *reader, size_t size)
+{
+    while (reader->openings_size > size) {
+        struct table_entry *entry = table_oldest(&reader->openings);
+        const char *line = CONTAINER_OF(entry, struct opening, entry)->text;
+        json_auto_t *record = json_loadb(line, (size_t)(entry->key.data - line), 0, NULL);
+        visit_record(reader, record);
+        drop_opening(reader, entry);
+    }
+}
+
+static void hold_opening(struct reader *reader, struct slice id, struct slice line)
+{
+    size_t size = sizeof(struct opening) + line.length + id.length;
+    struct opening *opening = allocate(size);
+    opening->size = size;
+    memcpy(opening->text, line.data, line.length);
+    memcpy(opening->text + line.length, id.data, id.length);
+    table_insert(&reader->openings, &opening->entry,
+                 (struct slice){opening->text + line.length, id.length});
+    reader->openings_size += size;
+    settle_openings(reader, OPENINGS_SIZE_MAX);
+}
+
+static void read_line(struct reader *reader, struct slice line)
+{
+    line = text_skip_marks(line);
+    slice_chop(&line, SLICE("\r"));
+    if (!slice_trim(line).length)
+        return;
+
+    json_auto_t *record = json_loadb(line.data, line.length, JSON_REJECT_DUPLICATES, NULL);
+    struct slice kind = text_of(record, "kind"), id = text_of(record, "id");
+    if (slice_is(kind, "open")) {
+        hold_opening(reader, id, line);
+    } else if (slice_is(kind, "http") || slice_is(kind, "tunnel")) {
+        struct table_entry *opening = id.length ? table_find(&reader->openings, id) : NULL;
+        if (opening)
+            drop_opening(reader, opening);
+        visit_record(reader, record);
+    } else if (!slice_is(kind, "admin")) {
+        reader->strays++;
+        return;
+    }
+    reader->records++;
+}
+
+/* Reads the whole lines in `input`. `overlong` is set while a line is being thrown away. */
+static void read_lines(struct reader *reader, struct buffer *input, bool *overlong)
+{
+    struct slice line, rest;
+    while (slice_cut(buffer_slice(input), '\n', &line, &rest)) {
+        if (!*overlong)
+            read_line(reader, line);
+        *overlong = false;
+        buffer_consume(input, line.length + 1);
+    }
+    if (buffer_length(input) > LINE_SIZE_MAX) {
+        reader->strays += !*overlong;
+        *overlong = true;
+        buffer_truncate(input, 0);
+    }
+}
+
+static bool read_file(struct reader *reader, const char *path, struct error *error)
+{
+    bool piped = strcmp(path, "-") == 0, overlong = false;
+    const char *name = piped ? "the standard input" : path;
+    CLEANUP(descriptor_close) int fd = piped ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return fail_errno(error, "cannot open %s", name);
+
+    SCOPED_BUFFER(input);
+    reader->records = reader->strays = 0;
+    for (ssize_t size = 1; size && (reader->records || reader->strays <= PREAMBLE_LINES_MAX);) {
+        size = read(fd, buffer_reserve(&input, READ_SIZE), READ_SIZE);
+        if (size < 0 && errno != EINTR)
+            return fail_errno(error, "cannot read %s", name);
+        buffer_commit(&input, (size_t)LARGER(size, 0));
+        if (!size)
+            buffer_add_char(&input, '\n');
+        read_lines(reader, &input, &overlong);
+    }
+    reader->gaps->unreadable += reader->strays;
+    return reader->records || !reader->strays ||
+           fail(error,
+                "%s is not an audit log, which has one JSON record on each line, in UTF-8; "
+                "a compressed one can be piped to \"-\"",
+                name);
+}
+
+static void free_opening(struct table_entry *entry)
+{
+    free(CONTAINER_OF(entry, struct opening, entry));
+}
+
+static void reader_free(struct reader *reader)
+{
+    table_clear(&reader->openings, free_opening);
+}
+
+bool traffic_read_all(const char *const *paths, size_t count, traffic_visitor *visit, void *context,
+                      struct traffic_gaps *gaps, struct error *error)
+{
+    CLEANUP(reader_free) struct reader reader = {.visit = visit, .context = context, .gaps = gaps};
+    *gaps = (struct traffic_gaps){0};
+    for (size_t i = 0; i < count; i++)
+        if (!read_file(&reader, paths[i], error))
+            return false;
+    settle_openings(&reader, 0);
+    return true;
+}
+
+bool traffic_read(const char *path, traffic_visitor *visit, void *context, uint64_t *skipped,
+                  struct error *error)
+{
+    struct traffic_gaps gaps;
+    bool read = traffic_read_all(&path, 1, visit, context, &gaps, error);
+    *skipped = gaps.unreadable;
+    return read;
+}
+
+bool traffic_decide(const struct policy *policy, const struct recorded *recorded,
+                    const struct question *question, struct decision *decision)
+{
+    if (recorded->sight == SIGHT_CONNECTION) {
+        policy_decide(policy, question, NULL, decision);
+        if (decision->verdict == VERDICT_ALLOW && !decision->tunnel)
+            return true;
+    }
+    policy_rehearse(policy, question, recorded->address, decision);
+    if (recorded->sight != SIGHT_METHOD)
+        return true;
+
+    SCOPED_BUFFER(rules);
+    concern_find(policy, question, &rules);
+    for (size_t i = 0; i < BUFFER_COUNT(&rules, struct concern); i++) {
+        const struct concern *concern = BUFFER_ITEMS(&rules, struct concern) + i;
+        if (concern->applies && concern->rule->paths.count)
+            return false;
+    }
+    return true;
+}
+
+void traffic_add_url(const struct recorded *recorded, struct buffer *out)
+{
+    const struct question *question = &recorded->question;
+    buffer_printf(out, "%s://", scheme_name(question->scheme));
+    authority_format(out, &question->to, scheme_port(question->scheme));
+    if (recorded->sight == SIGHT_REQUEST)
+        buffer_add(out, slice_first(buffer_slice(&question->path.as_sent), SHOWN_PATH_MAX));
+}
