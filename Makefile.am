@@ -42,6 +42,7 @@ eclusa_SOURCES = \
 	cli/policy_edit.c \
 	cli/policy_file.c cli/policy_file.h \
 	cli/policy_import.c \
+	cli/policy_learn.c \
 	cli/policy_ls.c \
 	cli/policy_test.c \
 	cli/prompt.c cli/prompt.h \
@@ -105,6 +106,11 @@ libeclusa_a_SOURCES = \
 	policy/review/diff_settings.c \
 	policy/review/effort.h \
 	policy/review/gain.c \
+	policy/review/learn.c policy/review/learn.h \
+	policy/review/learn_lesson.h \
+	policy/review/learn_paths.c policy/review/learn_paths.h \
+	policy/review/learn_rules.c \
+	policy/review/learn_text.c \
 	policy/review/names.c policy/review/names.h \
 	policy/review/numbering.c policy/review/numbering.h \
 	policy/review/pair.c policy/review/pair.h \

@@ -52,12 +52,12 @@ static void print_presets(void)
 const struct command policy_command = {
     .name = "policy",
     .summary = "Read, edit and review a policy, with no server and no network",
-    .subcommands = (const struct command *const[]){&policy_init_command, &policy_ls_command,
-                                                   &policy_allow_command, &policy_deny_command,
-                                                   &policy_include_command, &policy_rm_command,
-                                                   &policy_reset_command, &policy_check_command,
-                                                   &policy_test_command, &policy_diff_command,
-                                                   &policy_import_command, NULL},
+    .subcommands =
+        (const struct command *const[]){
+            &policy_init_command, &policy_ls_command, &policy_allow_command, &policy_deny_command,
+            &policy_include_command, &policy_rm_command, &policy_reset_command,
+            &policy_check_command, &policy_test_command, &policy_diff_command,
+            &policy_import_command, &policy_learn_command, NULL},
     .description =
         "An edit keeps the file's comments and layout, and is put in force in the running\n"
         "instances, unless they would take other changes with it.",
