@@ -30,6 +30,9 @@ static enum status learn(struct invocation *invocation)
         return STATUS_FAILED;
 
     const json_t *counts = json_object_get(proposal, "counts");
+    if (json_count(counts, "unreadable"))
+        report("%lld of the lines cannot be read as records, and were skipped",
+               json_count(counts, "unreadable"));
     if (profile_given && !json_count(counts, "requests"))
         report("no recorded request has the profile %s", profile_given);
     if (wants_json) {

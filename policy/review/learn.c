@@ -137,7 +137,9 @@ static const struct rule *find_fences(struct matter *matter)
             continue;
         found = concern->rule;
         for (size_t p = 0; found->kind != VERDICT_ALLOW && p < found->paths.count; p++) {
-            struct slice fence = policy_text(matter->policy, paths[found->paths.first + p].folded);
+            const struct rule_path *path = &paths[found->paths.first + p];
+            struct fence fence = {policy_text(matter->policy, path->as_sent),
+                                  policy_text(matter->policy, path->folded)};
             BUFFER_PUSH(&matter->fences, fence);
         }
     }

@@ -230,7 +230,7 @@ static size_t count_segments(struct slice path)
     return count;
 }
 
-/* The segment that keeps a folded path out of a fence, or SIZE_MAX if its length does. */
+/* The segment that keeps a path out of a fence, or SIZE_MAX if its length does. */
 static size_t find_parting(struct slice fence, struct slice path)
 {
     size_t length = count_segments(path), wanted = count_segments(fence);
@@ -259,11 +259,12 @@ static void plan_route(const struct sighting *sighting, struct route *route)
         route->pinned[i] = !folds_to_one(segment) || (sighting->writes && names_endpoint(route, i));
         regular &= folds_to_one(segment) || (!segment.length && !rest.data);
     }
-    for (size_t f = 0; f < BUFFER_COUNT(sighting->fences, struct slice); f++) {
-        size_t parting = find_parting(BUFFER_ITEMS(sighting->fences, struct slice)[f],
-                                      buffer_slice(&sighting->path->folded));
-        for (size_t i = 0; parting != SIZE_MAX && i < route->length; i++)
-            route->pinned[i] |= i == parting || !regular;
+    for (size_t f = 0; f < BUFFER_COUNT(sighting->fences, struct fence); f++) {
+        const struct fence *fence = BUFFER_ITEMS(sighting->fences, struct fence) + f;
+        size_t as_sent = find_parting(fence->as_sent, buffer_slice(&sighting->path->as_sent));
+        size_t folded = find_parting(fence->folded, buffer_slice(&sighting->path->folded));
+        for (size_t i = 0; i < route->length; i++)
+            route->pinned[i] |= i == as_sent || i == folded || (!regular && folded != SIZE_MAX);
     }
 }
 

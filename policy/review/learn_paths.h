@@ -22,11 +22,16 @@ struct path_tree {
     size_t leaves;
 };
 
+/* A pattern of a deny or ask rule, into which no "*" may reach. */
+struct fence {
+    struct slice as_sent, folded;
+};
+
 struct sighting {
     const struct path *path;
     uint64_t count;
     bool writes;
-    const struct buffer *fences; /* of struct slice: folded patterns that no "*" may reach into */
+    const struct buffer *fences; /* of struct fence */
 };
 
 struct learned_path {
@@ -37,8 +42,7 @@ struct learned_path {
 /* Whether a pattern can stand for this path and no other. */
 bool path_is_learnable(const struct path *path);
 
-/* Takes the memory that it needs out of `*room`. False if there is too little, or the tree is full.
- */
+/* Takes the memory that it needs out of `*room`. False if that or the tree runs out. */
 MUST_USE bool path_tree_add(struct path_tree *tree, const struct sighting *sighting, size_t *room);
 
 /* Appends a `struct learned_path` for each leaf, in order. They point into the tree. */

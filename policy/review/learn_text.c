@@ -86,8 +86,11 @@ static void add_paths(const struct page *page, const json_t *rule)
         add_line(page, "  paths: [", json_string_value(json_array_get(paths, 0)), "]");
         return;
     }
-    json_array_foreach(paths, i, path)
-        width = LARGER(width, SMALLER(json_string_length(path), COUNTS_COLUMN_MAX));
+    json_array_foreach(paths, i, path) {
+        SCOPED_BUFFER(value);
+        add_value(&value, json_string_value(path));
+        width = LARGER(width, SMALLER(buffer_length(&value), COUNTS_COLUMN_MAX));
+    }
 
     begin_line(page, "  paths:\n");
     json_array_foreach(paths, i, path) {
@@ -217,7 +220,7 @@ static void add_summary(const struct page *page, const json_t *counts)
         {"left_out", "  left out, and listed at the end"},
         {"omitted", "  left out, and too many to list"},
         {"unjudged", "more that no policy saw: unidentified, malformed or only counted"},
-        {"unreadable", "lines that cannot be read"},
+        {"unreadable", "more that cannot be read"},
     };
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         if (!i || number_of(counts, lines[i][0]))
@@ -242,16 +245,21 @@ static void add_left_out(const struct page *page, const json_t *list)
 void learn_format(const json_t *proposal, struct buffer *out)
 {
     struct page page = {out, 0, false};
+    const json_t *counts = json_object_get(proposal, "counts");
+    long long requests = number_of(counts, "requests");
     json_auto_t *profiles = gather_profiles(proposal);
     if (json_object_size(profiles)) {
         comment(&page, "Rules to add to %s, proposed by `eclusa policy learn`.",
                 text_of(proposal, "policy"));
         comment(&page, "A sandbox chose these hosts and paths: review each, and give it a reason.");
+    } else if (requests ? number_of(counts, "allowed") < requests
+                        : number_of(counts, "unreadable")) {
+        comment(&page, "No rule can be proposed for %s.", text_of(proposal, "policy"));
     } else {
         comment(&page, "There is nothing to learn for %s.", text_of(proposal, "policy"));
     }
     comment(&page, "%s", "");
-    add_summary(&page, json_object_get(proposal, "counts"));
+    add_summary(&page, counts);
     buffer_add_string(out, "version: 1\n");
     add_profiles(proposal, profiles, out);
     add_left_out(&page, json_object_get(proposal, "left_out"));

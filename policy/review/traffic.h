@@ -50,8 +50,7 @@ typedef void traffic_visitor(const struct recorded *recorded, void *context);
 MUST_USE bool traffic_read(const char *path, traffic_visitor *visit, void *context,
                            uint64_t *skipped, struct error *error);
 
-/* The same for the files of a rotated log, in which a request may open in one and end in the next.
- */
+/* The same for a rotated log, in which a request may open in one file and end in the next. */
 MUST_USE bool traffic_read_all(const char *const *paths, size_t count, traffic_visitor *visit,
                                void *context, struct traffic_gaps *gaps, struct error *error);
 

@@ -306,6 +306,13 @@ def test_no_wildcard_reaches_into_a_deny_or_an_ask(learn, kind, fence, inside):
     assert not proposal.allows(f"https://a.test{inside}")
 
 
+def test_no_wildcard_reaches_into_a_deny_in_either_reading(learn):
+    proposal = learn(["GET https://a.test/a/1/", "GET https://a.test/B/1"],
+                     {"deny": {"host": "a.test", "paths": ["/a/9/*", "/b/9"]}})
+
+    assert proposal.paths == ["/B/1", "/a/1/"]
+
+
 def test_secrets_stay_on_the_requests_that_had_them(learn):
     proposal = learn([record("PUT https://a.test/a", secret="one,two"), "PUT https://a.test/b",
                       record("GET https://a.test/a/1", secret="one"), "GET https://a.test/a/me",
@@ -383,6 +390,14 @@ def test_a_request_that_spans_two_files_counts_once(eclusa):
 def test_with_nothing_to_learn_it_says_so(learn):
     assert "nothing to learn" in learn(["GET https://a.test/"], {"allow": "a.test"}).text
     assert "nothing to learn" in learn([]).text
+
+
+def test_records_that_cannot_be_read_do_not_pass_for_no_traffic(eclusa):
+    write_log(eclusa.folder / "log", [record("GET https://a.test/", port="443")])
+
+    result = eclusa.run("policy", "learn", "log")
+
+    assert "cannot be read" in result.stderr and "nothing to learn" not in result.stdout
 
 
 @pytest.mark.parametrize("name, hint", [("missing", "cannot open missing"), (".", "cannot read"),
