@@ -43,6 +43,7 @@ eclusa_SOURCES = \
 	cli/policy_file.c cli/policy_file.h \
 	cli/policy_import.c \
 	cli/policy_learn.c \
+	cli/policy_lint.c \
 	cli/policy_ls.c \
 	cli/policy_test.c \
 	cli/prompt.c cli/prompt.h \
@@ -52,6 +53,7 @@ eclusa_SOURCES = \
 	cli/run_environment.c \
 	cli/run_explain.c \
 	cli/sandbox.c \
+	cli/sarif.c cli/sarif.h \
 	cli/secret.c \
 	cli/serve.c cli/serve.h \
 	cli/shelf.c cli/shelf.h
@@ -111,11 +113,13 @@ libeclusa_a_SOURCES = \
 	policy/review/learn_paths.c policy/review/learn_paths.h \
 	policy/review/learn_rules.c \
 	policy/review/learn_text.c \
+	policy/review/lint.c policy/review/lint.h \
 	policy/review/names.c policy/review/names.h \
 	policy/review/numbering.c policy/review/numbering.h \
 	policy/review/pair.c policy/review/pair.h \
 	policy/review/replay.c policy/review/replay.h \
 	policy/review/risk.c policy/review/risk.h \
+	policy/review/shadow.c policy/review/shadow.h \
 	policy/review/spellings.c policy/review/spellings.h \
 	policy/review/spots.c policy/review/spots.h \
 	policy/review/sweep.c policy/review/sweep.h \

@@ -1,5 +1,5 @@
 /* eclusa reload and status, and how any command tells the running instances of a change. */
-#include "cli/command.h"
+#include "cli/diff_print.h"
 
 #include <stdio.h>
 
@@ -88,6 +88,22 @@ static void print_replies(const struct invocation *invocation, json_t *replies)
     print_json(all);
 }
 
+/* Instances that had one policy have one diff. */
+static void print_diffs(const json_t *replies)
+{
+    size_t i;
+    const json_t *reply, *last = NULL;
+    json_array_foreach(replies, i, reply) {
+        const json_t *diff = json_object_get(reply, "diff");
+        if (!diff || json_equal(diff, last))
+            continue;
+        if (json_array_size(replies) > 1)
+            print_line("instance %lld:", json_count(reply, "pid"));
+        diff_print_brief(diff);
+        last = diff;
+    }
+}
+
 static enum status reload(struct invocation *invocation)
 {
     bool all_took;
@@ -95,6 +111,8 @@ static enum status reload(struct invocation *invocation)
     json_t *replies = tell_instances(invocation, ROUTE_RELOAD, NULL, &all_took);
     if (replies && wants_json)
         print_replies(invocation, replies);
+    else
+        print_diffs(replies);
     if (!all_took)
         return STATUS_FAILED;
     return json_array_size(replies) ? STATUS_YES : STATUS_NO;

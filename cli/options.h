@@ -17,7 +17,7 @@ struct option {
     bool given;
 };
 
-/* One of some words. The first is the default. */
+/* One of some words.  */
 struct choice {
     const char *const *words; /* ends with NULL */
     unsigned chosen;

@@ -56,8 +56,8 @@ const struct command policy_command = {
         (const struct command *const[]){
             &policy_init_command, &policy_ls_command, &policy_allow_command, &policy_deny_command,
             &policy_include_command, &policy_rm_command, &policy_reset_command,
-            &policy_check_command, &policy_test_command, &policy_diff_command,
-            &policy_import_command, &policy_learn_command, NULL},
+            &policy_check_command, &policy_diff_command, &policy_lint_command, &policy_test_command,
+            &policy_learn_command, &policy_import_command, NULL},
     .description =
         "An edit keeps the file's comments and layout, and is put in force in the running\n"
         "instances, unless they would take other changes with it.",

@@ -6,8 +6,8 @@
 
 extern const struct command policy_init_command, policy_ls_command, policy_allow_command,
     policy_deny_command, policy_include_command, policy_rm_command, policy_reset_command,
-    policy_check_command, policy_test_command, policy_diff_command, policy_import_command,
-    policy_learn_command;
+    policy_check_command, policy_test_command, policy_diff_command, policy_lint_command,
+    policy_import_command, policy_learn_command;
 
 /* The two options that most of them take. */
 extern const char *policy_given, *profile_given;

@@ -53,6 +53,7 @@ static void spread_over_profiles(json_t *diff)
                                                "profile", profile));
             json_object_update_missing(copy, change);
             json_object_del(copy, "profiles");
+            json_object_del(copy, DIFF_RULE_INDEX);
             json_array_append_new(spread, copy);
         }
     }

@@ -1,8 +1,10 @@
 #include "cli/policy_file.h"
 
 #include "cell/trail.h"
+#include "cli/diff_print.h"
 #include "common/file.h"
 #include "policy/preset.h"
+#include "policy/review/diff.h"
 #include "policy/yaml.h"
 
 #include <fcntl.h>
@@ -88,6 +90,7 @@ void policy_file_close(struct policy_file *file)
     descriptor_close(&file->lock);
     descriptor_close(&file->home_lock);
     policy_release(file->policy);
+    policy_release(file->former);
     buffer_free(&file->edit.text);
     string_free(&file->path);
     string_free(&file->real_path);
@@ -131,6 +134,11 @@ bool policy_file_save(struct policy_file *file, struct error *error)
     if (!file->policy)
         return fail_within(error, "nothing was changed, as the result would not load");
     file->revision.after = digest_of(text);
+    bool is_from_nothing =
+        !file->existed && !file->revision.before.text[0] && home_named_policy(policy_given);
+    if (!is_from_nothing)
+        file->former =
+            policy_load(file->existed ? file->path : DEFAULT_PRESET, &(struct error){{0}});
 
     struct stat old = {.st_mode = 0644};
     bool had_owner = stat(file->path, &old) == 0;
@@ -157,8 +165,8 @@ static bool none_affected(const json_t *replies)
     return json_array_size(replies) > 0;
 }
 
-enum status policy_file_announce(struct policy_file *file, struct invocation *invocation,
-                                 const char *action)
+static enum status put_in_force(struct policy_file *file, struct invocation *invocation,
+                                const char *action)
 {
     /* Someone who only edits a file in a checkout has no home, and should not be given one. */
     if (!file_exists(invocation->home.directory))
@@ -179,5 +187,16 @@ enum status policy_file_announce(struct policy_file *file, struct invocation *in
         error_set(&invocation->error, "no running instance took this; name its file with --policy");
         return STATUS_FAILED;
     }
+    return status;
+}
+
+enum status policy_file_announce(struct policy_file *file, struct invocation *invocation,
+                                 const char *action)
+{
+    enum status status = put_in_force(file, invocation, action);
+    CLEANUP(json_decref_at)
+    json_t *diff = file->former ? diff_briefly(file->former, file->policy) : NULL;
+    if (diff)
+        diff_print_brief(diff);
     return status;
 }

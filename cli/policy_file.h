@@ -14,8 +14,8 @@ struct policy_file {
     char *real_path; /* with links followed: this is what is replaced */
     int lock, home_lock;
     bool existed;
-    bool in_reach;         /* perhaps, of the command of a run that is under way */
-    struct policy *policy; /* once it is saved */
+    bool in_reach;                  /* perhaps, of the command of a run that is under way */
+    struct policy *policy, *former; /* once it is saved; the second is NULL if it did not load */
 };
 
 /* A file that does not exist yet starts as the built-in policy. Close it in any case. */
@@ -29,7 +29,7 @@ void policy_file_start_over(struct policy_file *file, const char *preset);
 /* Writes the text, if it is a valid policy. */
 MUST_USE bool policy_file_save(struct policy_file *file, struct error *error);
 
-/* Records the saved change as `action`, and puts it in force in the instances that read the file.
+/* Records the saved change as `action`, puts it in force where the file is read, and shows it.
  */
 enum status policy_file_announce(struct policy_file *file, struct invocation *invocation,
                                  const char *action);

@@ -100,6 +100,17 @@ static bool take_time_of_day(struct slice *text, int64_t *time)
     return true;
 }
 
+void clock_describe_end(struct buffer *out, int64_t time)
+{
+    SCOPED_BUFFER(stamp);
+    clock_format(&stamp, time % DAY ? time : time - 1);
+    const char *text = buffer_string(&stamp), *hour = strchr(text, 'T');
+    if (time % DAY)
+        buffer_printf(out, "%.*s %.5s UTC", (int)(hour - text), text, hour + 1);
+    else
+        buffer_printf(out, "the end of %.*s", (int)(hour - text), text);
+}
+
 bool clock_parse(struct slice text, int64_t *time, bool *whole_day, struct error *error)
 {
     struct slice rest = text;

@@ -16,6 +16,9 @@ int64_t clock_steady(void); /* since some moment; it only advances */
 /* Appends "2027-03-31T09:30:00.000Z". */
 void clock_format(struct buffer *out, int64_t time);
 
+/* For people: "the end of 2027-03-31" for the midnight after it, else "2027-03-31 09:30 UTC". */
+void clock_describe_end(struct buffer *out, int64_t time);
+
 /* Reads an RFC 3339 timestamp (UTC if it has no zone), or a date, which sets `whole_day`. */
 MUST_USE bool clock_parse(struct slice text, int64_t *time, bool *whole_day, struct error *error);
 

@@ -17,9 +17,14 @@ json_t *json_time(int64_t time)
     return json_slice(buffer_slice(&text));
 }
 
+json_t *json_text_or_null(struct slice text)
+{
+    return text.length ? json_slice(text) : json_null();
+}
+
 void json_set_text(json_t *object, const char *key, struct slice text)
 {
-    json_object_set_new(object, key, text.length ? json_slice(text) : json_null());
+    json_object_set_new(object, key, json_text_or_null(text));
 }
 
 void json_append(json_t *object, const char *key, json_t *item)

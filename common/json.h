@@ -18,6 +18,7 @@ static inline json_t *json_printable(const char *text)
 json_t *json_time(int64_t time);
 
 /* Empty text becomes null. */
+json_t *json_text_or_null(struct slice text);
 void json_set_text(json_t *object, const char *key, struct slice text);
 
 /* Takes the item over, and makes the array if the object has none. */

@@ -131,6 +131,11 @@ struct policy {
                                   (policy)->header->tables[table].first))
 #define POLICY_ROWS(policy, table, type) ((policy)->header->tables[table].count / sizeof(type))
 
+/* Declares `each`, which points to one row after another of a span of a policy's table. */
+#define ROWS_FOREACH(type, each, policy, table, span)                         \
+    for (const type *each = POLICY_TABLE(policy, table, type) + (span).first; \
+         each < POLICY_TABLE(policy, table, type) + (span).first + (span).count; each++)
+
 static inline struct slice policy_text(const struct policy *policy, struct span span)
 {
     return (struct slice){POLICY_TABLE(policy, TABLE_TEXT, char) + span.first, span.count};

@@ -1,6 +1,7 @@
 #include "policy/review/change.h"
 
 #include "common/clock.h"
+#include "policy/review/diff.h"
 
 #define SUMMARY_ITEMS_MAX 4
 
@@ -111,14 +112,16 @@ void change_set_cause(struct change *change, const struct gain *gain)
     json_set_text(object, "reason", policy_text(blamed->policy, rule->reason));
     json_set_text(object, "owner", policy_text(blamed->policy, rule->owner));
     json_set_text(object, "secret", buffer_slice(&secrets));
+    json_object_set_new(object, DIFF_RULE_INDEX, json_integer(blamed->host->rule));
     json_object_set_new(object, "rule_decision", json_string(verdict_name(rule->kind)));
     if (gain->opener->rule != rule && !change->of_answers)
         json_set_text(object, "allowed_by",
                       policy_text(gain->opener->policy, gain->opener->rule->name));
     if (gain->opener->rule->expires != NEVER && !change->of_answers)
-        json_object_set_new(object, "until", json_time(gain->opener->rule->expires));
+        json_object_set_new(object, "until",
+                            json_time(change->until = gain->opener->rule->expires));
     if (sample->earlier)
-        json_object_set_new(object, "from", json_time(sample->question.now));
+        json_object_set_new(object, "from", json_time(change->from = sample->question.now));
     if (gain->reaches || gain->secrets.count)
         set_outcomes(change, sample);
 }
@@ -191,14 +194,12 @@ static void add_scope(struct buffer *out, const struct change *change)
                                                                : "in any network");
 }
 
-/* Midnight is left out. */
-static void add_time(struct buffer *out, const char *before, const char *time)
+static void add_time(struct buffer *out, const char *before, int64_t time)
 {
-    struct slice text = slice_of(time);
-    if (slice_chop(&text, SLICE("T00:00:00.000Z")))
-        buffer_printf(out, "%s%.*s", before, SLICE_ARGS(text));
-    else if (text.length)
-        buffer_printf(out, "%s%.10s %.5s UTC", before, time, time + 11);
+    if (time) {
+        buffer_add_string(out, before);
+        clock_describe_end(out, time);
+    }
 }
 
 static void summarise(struct buffer *out, const struct change *change)
@@ -220,8 +221,8 @@ static void summarise(struct buffer *out, const struct change *change)
         buffer_add_string(out, ", if approved");
     else if (strcmp(json_text(narrow, "decision"), "ask") == 0)
         buffer_add_string(out, ", without approval");
-    add_time(out, ", from ", json_text(object, "from"));
-    add_time(out, ", until ", json_text(object, "until"));
+    add_time(out, ", from ", change->from);
+    add_time(out, ", until ", change->until);
 }
 
 void change_finish(struct change *change)

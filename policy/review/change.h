@@ -51,6 +51,7 @@ struct change {
     bool widens;
     enum dimension dimension;
     unsigned risks;
+    int64_t from, until; /* 0 for now, and for ever */
     bool tunnel;
     bool of_answers; /* a denied range has come or gone, over whatever is allowed by name */
     bool odd;        /* only paths whose readings differ show it */

@@ -5,15 +5,14 @@
 static bool names(const struct policy *policy, const struct rule_host *host,
                   const struct authority *to)
 {
-    if (host->first_port ? to->port < host->first_port || to->port > host->last_port
-                         : to->port != 80 && to->port != 443)
+    if (!rule_host_has_port(host, to->port))
         return false;
     return host->pattern.count ? host_pattern_matches(policy_text(policy, host->pattern), &to->host)
                                : range_touches(host->range, to->host.address);
 }
 
-static bool covers_method(const struct policy *policy, const struct rule *rule,
-                          const struct question *question)
+bool rule_covers_method(const struct policy *policy, const struct rule *rule,
+                        const struct question *question)
 {
     const struct span *methods = POLICY_TABLE(policy, TABLE_METHODS, struct span);
     for (size_t i = 0; i < rule->methods.count; i++) {
@@ -35,7 +34,7 @@ static void search_chain(const struct policy *policy, const struct question *que
             !names(policy, &hosts[i], &question->to))
             continue;
         bool live = question->now < rule->expires;
-        struct concern concern = {rule, live && covers_method(policy, rule, question)};
+        struct concern concern = {rule, i, live && rule_covers_method(policy, rule, question)};
         BUFFER_PUSH(out, concern);
     }
 }

@@ -1,11 +1,13 @@
 /* Gathers the sweep's samples into changes: one for each rule, and for each way that it differs. */
 #include "policy/review/diff.h"
 
+#include "common/clock.h"
 #include "common/pattern.h"
 #include "policy/review/change.h"
 
 #include <stdlib.h>
 
+#define BRIEF_CHANGES_MAX 25
 #define EFFORT_OF_A_CHANGE (20 * EFFORT_OF_KEEPING)
 
 struct gathering {
@@ -291,11 +293,23 @@ json_t *diff_policies(const struct policy *old, const struct policy *fresh, int6
                                (json_int_t)pair.live_profiles, "changes", changes));
 }
 
-void diff_shorten(json_t *diff, size_t most)
+json_t *diff_briefly(const struct policy *old, const struct policy *fresh)
 {
+    const size_t most = BRIEF_CHANGES_MAX;
+    json_t *diff = diff_policies(old, fresh, clock_wall(), EFFORT_BRIEF);
     json_t *changes = json_object_get(diff, "changes");
     size_t count = json_array_size(changes);
     json_object_set_new(diff, "omitted", json_integer((json_int_t)(count - SMALLER(count, most))));
     while (count > most)
         json_array_remove(changes, --count);
+    static const char *const kept[] = {"kind", "dimension", "profiles", "risks",  "summary",
+                                       "rule", "file",      "line",     "example"};
+    while (count--) {
+        json_t *brief = allocated(json_object());
+        for (size_t i = 0; i < COUNT_OF(kept); i++)
+            json_object_set(brief, kept[i],
+                            json_object_get(json_array_get(changes, count), kept[i]));
+        json_array_set_new(changes, count, brief);
+    }
+    return diff;
 }

@@ -6,6 +6,9 @@
 #include "policy/policy.h"
 #include "policy/review/effort.h"
 
+/* The key under which a change has its rule's position in its policy, for lint. */
+#define DIFF_RULE_INDEX "rule_index"
+
 /*
  * Returns {"complete", "profiles", "changes"}, with the gravest change first. A change that is the
  * same in several profiles stands once, and lists them under "profiles". If the effort does not
@@ -14,5 +17,6 @@
 json_t *diff_policies(const struct policy *old, const struct policy *fresh, int64_t now,
                       int64_t effort);
 
-/* Keeps only the first changes, and says under "omitted" how many more there were. */
-void diff_shorten(json_t *diff, size_t most);
+/* For a change that has just been made: a quick try, and the gist of its first changes. The number
+ * of the rest is under "omitted". */
+json_t *diff_briefly(const struct policy *old, const struct policy *fresh);

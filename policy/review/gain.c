@@ -27,7 +27,7 @@ static bool is_more_lenient(const struct grants *wide, const struct grants *narr
     return more;
 }
 
-static bool is_same(const struct decision *a, const struct decision *b)
+bool decisions_agree(const struct decision *a, const struct decision *b)
 {
     struct grants extra;
     list_secrets(a, b, &extra);
@@ -47,9 +47,12 @@ static const struct entry *entry_of(const struct sample *sample, enum side side,
     return found;
 }
 
+/* The old side's entries mostly come first, so each side is looked for from its own end. */
 static bool has_opener(const struct sample *sample, enum side side, struct numbers entries)
 {
-    ENTRIES_FOREACH(entry, sample->pair, entries) {
+    for (size_t i = 0; i < entries.count; i++) {
+        const struct entry *entry =
+            pair_entry(sample->pair, entries.items[side == SIDE_OLD ? i : entries.count - 1 - i]);
         effort_spend(sample->effort, 1);
         if (entry->side == side && entry->rule->kind != VERDICT_DENY &&
             entry->rule->expires > sample->question.now)
@@ -129,8 +132,8 @@ bool gain_find(struct gain *gain, const struct sample *sample, enum side wide_si
     list_secrets(wide, narrow, &gain->secrets);
     if (!gain->reaches && !gain->secrets.count && !is_more_lenient(&wide->grants, &narrow->grants))
         return false;
-    if (sample->earlier && is_same(wide, &sample->earlier[wide_side]) &&
-        is_same(narrow, &sample->earlier[!wide_side]))
+    if (sample->earlier && decisions_agree(wide, &sample->earlier[wide_side]) &&
+        decisions_agree(narrow, &sample->earlier[!wide_side]))
         return false;
 
     gain->opener = gain->blamed = entry_of(sample, wide_side, wide->rule);

@@ -59,8 +59,3 @@ static inline const struct pair_profile *pair_profile(const struct pair *pair, u
     for (const uint32_t *each##_at = (numbers).items;                             \
          each##_at && each##_at < (numbers).items + (numbers).count; each##_at++) \
         for (const struct entry *each = pair_entry(pair, *each##_at); each; each = NULL)
-
-/* Declares `each`, which points to one row after another of a span of a policy's table. */
-#define ROWS_FOREACH(type, each, policy, table, span)                         \
-    for (const type *each = POLICY_TABLE(policy, table, type) + (span).first; \
-         each < POLICY_TABLE(policy, table, type) + (span).first + (span).count; each++)

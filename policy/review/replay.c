@@ -1,6 +1,6 @@
 #include "policy/review/replay.h"
 
-#include "common/text.h"
+#include "common/json.h"
 #include "common/wire.h"
 #include "policy/review/traffic.h"
 
@@ -42,27 +42,14 @@ static bool gives_more(const struct decision *a, const struct decision *b)
     return a->tunnel && !b->tunnel;
 }
 
-static void add_secrets(const struct decision *decision, struct buffer *out)
-{
-    for (size_t i = 0; i < decision->grants.count; i++)
-        buffer_printf(out, "%s%.*s", i ? "," : "", SLICE_ARGS(decision->grants.items[i].secret));
-}
-
-static json_t *text_or_null(struct slice text)
-{
-    SCOPED_BUFFER(printable);
-    text_add_printable(&printable, text);
-    return text.length ? json_string(buffer_string(&printable)) : json_null();
-}
-
 static json_t *describe(const struct policy *policy, const struct decision *decision)
 {
     SCOPED_BUFFER(secrets);
-    add_secrets(decision, &secrets);
+    grants_format(&secrets, &decision->grants);
     struct slice rule = decision->rule ? policy_text(policy, decision->rule->name) : SLICE("");
     return json_pack("{ss ss? so so sb}", "decision", verdict_name(decision->verdict), "reason",
-                     reason_info(decision->reason)->code, "rule", text_or_null(rule), "secret",
-                     text_or_null(buffer_slice(&secrets)), "tunnel", decision->tunnel);
+                     reason_info(decision->reason)->code, "rule", json_text_or_null(rule), "secret",
+                     json_text_or_null(buffer_slice(&secrets)), "tunnel", decision->tunnel);
 }
 
 static void add_outcome(const struct decision *decision, struct buffer *key)
@@ -70,7 +57,7 @@ static void add_outcome(const struct decision *decision, struct buffer *key)
     wire_put_number(key, (uintptr_t)decision->rule, sizeof(uintptr_t));
     wire_put_number(key, decision->reason, 1);
     wire_put_number(key, decision->tunnel, 1);
-    add_secrets(decision, key);
+    grants_format(key, &decision->grants);
     buffer_add_char(key, '\n');
 }
 
@@ -139,7 +126,7 @@ static void count_change(struct replay *replay, const struct recorded *recorded,
     group->serial = replay->requests;
     group->change = allocated(json_pack(
         "{ss so so ss si so so}", "kind", gives_more(after, before) ? "widened" : "narrowed",
-        "profile", text_or_null(recorded->profile), "method", text_or_null(method), "url",
+        "profile", json_text_or_null(recorded->profile), "method", json_text_or_null(method), "url",
         buffer_string(&url), "count", 0, "before", describe(replay->old, before), "after",
         describe(replay->fresh, after)));
     buffer_add(&group->key, buffer_slice(&key));

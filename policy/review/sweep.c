@@ -13,18 +13,12 @@ bool sweep_has_suspect(const struct sweep *sweep, struct numbers entries)
     return effort_spend(sweep->sample.effort, 1 + entries.count) && found;
 }
 
-static bool covers_port(const struct rule_host *host, unsigned port)
-{
-    return host->first_port ? port >= host->first_port && port <= host->last_port
-                            : port == 80 || port == 443;
-}
-
-static void select_by_port(const struct sweep *sweep, unsigned port, struct buffer *selected)
+static void select_by_port(const struct sweep *sweep, uint16_t port, struct buffer *selected)
 {
     buffer_truncate(selected, 0);
     effort_spend(sweep->sample.effort, sweep->sample.by_host.count / 4);
     ENTRIES_FOREACH(entry, sweep->sample.pair, sweep->sample.by_host)
-        if (covers_port(entry->host, port))
+        if (rule_host_has_port(entry->host, port))
             numbers_add(selected, *entry_at);
 }
 
@@ -48,7 +42,7 @@ static void sweep_ports(struct sweep *sweep)
     BUFFER_FOREACH(const uint32_t, port, &ports) {
         if (*port == 0 || *port > UINT16_MAX || !effort_spend(sample->effort, 1))
             continue;
-        select_by_port(sweep, *port, &selected);
+        select_by_port(sweep, (uint16_t)*port, &selected);
         sample->by_port = NUMBERS_OF(&selected);
         if (!sweep_has_suspect(sweep, sample->by_port) ||
             !numbering_is_news(&seen, buffer_slice(&selected)))

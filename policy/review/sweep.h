@@ -40,3 +40,6 @@ MUST_USE bool sweep_pair(const struct pair *pair, struct effort *effort, sample_
 /* Asks one side, with only `entries` to go by. */
 void sample_decide(const struct sample *sample, enum side side, struct numbers entries,
                    struct decision *decision);
+
+/* gain.c: whether a request fares alike under both, whichever rules say so. */
+bool decisions_agree(const struct decision *a, const struct decision *b);

@@ -1,5 +1,6 @@
 /* The inner half of the sweep: every kind of request to one host, port and address. */
 #include "common/clock.h"
+#include "policy/review/concern.h"
 #include "policy/review/spellings.h"
 #include "policy/review/sweep_state.h"
 
@@ -206,18 +207,6 @@ static void sweep_paths(struct sweep *sweep)
                    NUMBERS_OF(&shared));
 }
 
-static bool covers_method(const struct entry *entry, const struct question *question)
-{
-    bool covered = !entry->rule->methods.count;
-    ROWS_FOREACH(struct span, span, entry->policy, TABLE_METHODS, entry->rule->methods) {
-        struct slice method = policy_text(entry->policy, *span);
-        covered |= slice_equal_nocase(method, question->methods[0]) ||
-                   (entry->rule->kind != VERDICT_ALLOW &&
-                    slice_equal_nocase(method, question->sent_method));
-    }
-    return covered;
-}
-
 static void sweep_method(struct sweep *sweep, struct slice method, bool for_others)
 {
     struct sample *sample = &sweep->sample;
@@ -227,7 +216,7 @@ static void sweep_method(struct sweep *sweep, struct slice method, bool for_othe
     sample->other_methods = for_others;
     effort_spend(sample->effort, sample->by_port.count);
     ENTRIES_FOREACH(entry, sample->pair, sample->by_port)
-        if (covers_method(entry, &sample->question))
+        if (rule_covers_method(entry->policy, entry->rule, &sample->question))
             numbers_add(&selected, *entry_at);
     sample->by_method = NUMBERS_OF(&selected);
     if (sweep->may_tunnel || sweep_has_suspect(sweep, sample->by_method))

@@ -82,6 +82,8 @@ static enum call_state get_status(struct call *call)
 static enum call_state post_reload(struct call *call)
 {
     call->reload.actor = call->actor;
+    call->reload.wants_diff =
+        !call->reload.revision; /* an editing command has both policies itself */
     reload_start(&call->reload);
     return CALL_RELOADING;
 }
@@ -226,6 +228,8 @@ static enum call_state await_reload(struct call *call)
         return respond_error(call, 422, "reload_failed", call->reload.failure.message);
     if (call->reload.result == RELOAD_UNAFFECTED)
         call->outcome = json_pack("{sb}", "unaffected", true);
+    if (call->reload.diff)
+        call->outcome = json_pack("{so}", "diff", TAKE(call->reload.diff));
     return sync_workers(call);
 }
 

@@ -1,6 +1,7 @@
 /* Reads the policy again, one request at a time, in a child: a huge one must not hold up a leaf. */
 #include "common/file.h"
 #include "policy/preset.h"
+#include "policy/review/diff.h"
 #include "proxy/keeper/state.h"
 
 #include <fcntl.h>
@@ -9,13 +10,14 @@
 #include <unistd.h>
 
 #define COMPILE_SECONDS_MAX 25
+#define DIFF_SIZE_MAX (256 * KIB)
 
 static TAILQ_HEAD(, reload) queue = TAILQ_HEAD_INITIALIZER(queue);
 static struct error last_failure; /* empty if the last one worked */
 
 /* The first in the queue, while its child runs. */
 static pid_t child;
-static int image_fd = -1;
+static int image_fd = -1, diff_fd = -1;
 static char *source;
 
 /* Renumbers these descriptors to follow stderr, and closes all after them. */
@@ -33,11 +35,29 @@ static bool keep_only(int *fds, int count)
     return true;
 }
 
+static void write_diff(int image, int fd)
+{
+    CLEANUP(policy_release_at) struct policy *fresh = policy_map(image, &(struct error){{0}});
+    CLEANUP(json_decref_at) json_t *diff = fresh ? diff_briefly(keeper.policy, fresh) : NULL;
+    if (diff)
+        json_dumpfd(diff, fd, JSON_COMPACT);
+}
+
+static json_t *read_diff(void)
+{
+    SCOPED_BUFFER(text);
+    return lseek(diff_fd, 0, SEEK_SET) == 0 &&
+                   file_read_descriptor(diff_fd, "the diff", DIFF_SIZE_MAX, &text,
+                                        &(struct error){{0}})
+               ? json_loads(buffer_string(&text), 0, NULL)
+               : NULL;
+}
+
 /*
  * Leaves in the first of `fds` the image and exits with 0, or the error's message and exits with 1.
- * The others are for the geo databases.
+ * The second is for the diff, and the others for the geo databases.
  */
-static _Noreturn void run_compiler(int *fds, int count)
+static _Noreturn void run_compiler(int *fds, int count, bool wants_diff)
 {
     struct error error;
     /* It has no use for the keys, and reads text that an agent may have written. */
@@ -49,7 +69,9 @@ static _Noreturn void run_compiler(int *fds, int count)
         _exit(2);
     alarm(COMPILE_SECONDS_MAX);
     if (rules_compile(source, fds[0], &error)) {
-        geography_read(fds + 1);
+        geography_read(fds + 2);
+        if (wants_diff)
+            write_diff(fds[0], fds[1]);
         _exit(0);
     }
     bool told =
@@ -62,6 +84,7 @@ static void finish(struct reload *reload, enum reload_result result)
     reload->result = result;
     TAILQ_REMOVE(&queue, reload, link);
     descriptor_close(&image_fd);
+    descriptor_close(&diff_fd);
     string_free(&source);
     geography_discard();
     keeper_note_progress();
@@ -93,13 +116,15 @@ static bool start_child(struct reload *reload)
     struct error *error = &reload->failure;
     SCOPED_BUFFER(fds);
     image_fd = rules_new_image(error);
+    diff_fd = rules_new_image(error);
     BUFFER_PUSH(&fds, image_fd);
+    BUFFER_PUSH(&fds, diff_fd);
     /* An edit brings no other change with it, so it leaves the databases as they are. */
-    if (image_fd < 0 || (!reload->revision && !geography_prepare(&fds, error)))
+    if (image_fd < 0 || diff_fd < 0 || (!reload->revision && !geography_prepare(&fds, error)))
         return false;
     pid_t pid = fork();
     if (pid == 0)
-        run_compiler(BUFFER_ITEMS(&fds, int), (int)BUFFER_COUNT(&fds, int));
+        run_compiler(BUFFER_ITEMS(&fds, int), (int)BUFFER_COUNT(&fds, int), reload->wants_diff);
     child = LARGER(pid, 0);
     return child || fail_errno(error, "cannot start a process to read the policy");
 }
@@ -151,7 +176,10 @@ static bool take_image(struct reload *reload, int status)
     }
     /* A damaged store must not keep a narrower policy out. It shows in the status. */
     rules_reload_secrets(reload->actor, error);
-    return rules_put_in_force(&image_fd, &source, reload->revision, error);
+    if (!rules_put_in_force(&image_fd, &source, reload->revision, error))
+        return false;
+    reload->diff = read_diff();
+    return true;
 }
 
 void reload_reap(void)

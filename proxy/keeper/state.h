@@ -182,6 +182,8 @@ struct reload {
         RELOAD_FAILED,     /* and nothing has changed */
     } result;
     struct error failure;
+    bool wants_diff;
+    json_t *diff; /* once it is done, perhaps; whoever wanted it releases it */
     TAILQ_ENTRY(reload) link;
 };
 
