@@ -294,7 +294,7 @@ check-local: eclusa tests/unit/run
 EXTRA_PROGRAMS = bench/load
 bench_load_LDADD = $(LIBRARIES_LIBS)
 
-.PHONY: bench bench-sandboxes
+.PHONY: bench bench-sandboxes bench-review
 bench: eclusa bench/load
 	$(srcdir)/scripts/deps bench
 	$(PYTHON) -B $(srcdir)/bench/run.py --eclusa ./eclusa --load bench/load $(BENCH_FLAGS)
@@ -303,6 +303,9 @@ bench-sandboxes: eclusa bench/load
 	$(srcdir)/scripts/deps bench srt
 	srt=$$($(srcdir)/scripts/install-srt) && PATH=$$PATH:$$srt \
 		$(PYTHON) -B $(srcdir)/bench/sandboxes.py --eclusa ./eclusa --load bench/load $(BENCH_FLAGS)
+
+bench-review: eclusa
+	$(PYTHON) -B $(srcdir)/bench/review.py --eclusa ./eclusa $(BENCH_FLAGS)
 
 CLEANFILES = preset_texts.c $(EXTRA_PROGRAMS)
 

@@ -32,7 +32,10 @@ static void grow(struct table *table)
 {
     if (!table->buckets) {
         TAILQ_INIT(&table->by_age);
-        random_fill(&table->seed, sizeof table->seed);
+        static uint64_t seed;
+        if (!seed)
+            random_fill(&seed, sizeof seed);
+        table->seed = seed;
     }
     free(table->buckets);
     table->bucket_count = LARGER(2 * table->bucket_count, 16);

@@ -61,7 +61,9 @@ struct trial {
     const struct rule *nearest;
 };
 
-static method_set methods_covered(const struct trial *trial, const struct rule *rule)
+/* `holding_back` is for a deny or an ask, which look at the method as it was sent too. */
+static method_set methods_covered(const struct trial *trial, const struct rule *rule,
+                                  bool holding_back)
 {
     const struct question *question = trial->question;
     if (question->scheme == SCHEME_TCP || !rule->methods.count)
@@ -74,7 +76,7 @@ static method_set methods_covered(const struct trial *trial, const struct rule *
         for (size_t m = 0; m < question->method_count; m++)
             if (slice_equal_nocase(method, question->methods[m]))
                 covered |= 1U << m;
-        if (rule->kind != VERDICT_ALLOW && slice_equal_nocase(method, question->sent_method))
+        if (holding_back && slice_equal_nocase(method, question->sent_method))
             covered |= 1U;
     }
     return covered;
@@ -279,7 +281,7 @@ static void weigh(struct trial *trial, const struct rule *rule, const struct rul
 {
     bool live = trial->question->now < rule->expires;
     bool on_requests = rule->methods.count || rule->paths.count;
-    method_set methods = methods_covered(trial, rule);
+    method_set methods = methods_covered(trial, rule, rule->kind != VERDICT_ALLOW);
     enum readings readings = methods ? readings_covered(trial, rule) : READ_NEITHER;
 
     if (live && (rule->secret.count || (rule->kind != VERDICT_ALLOW && on_requests)))
@@ -294,6 +296,8 @@ static void weigh(struct trial *trial, const struct rule *rule, const struct rul
     }
     if (rule->kind == VERDICT_DENY)
         return;
+    if (rule->kind == VERDICT_ASK)
+        methods = methods_covered(trial, rule, false);
 
     enum miss miss = find_miss(trial, rule, host, methods, readings == READ_BOTH);
     if (readings && miss == MISS_PATH && find_miss(trial, rule, host, methods, true) == MISS_NONE)

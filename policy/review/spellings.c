@@ -315,7 +315,11 @@ void spellings_explore(struct spellings *spellings, path_visitor *visit, void *c
     for (enum reading reading = 0; reading < READING_COUNT; reading++)
         start.position.states[reading] = trie_start(search.trie, spellings->roots[reading]);
     BUFFER_PUSH(&search.leads, start);
-    try_segment(&search, start, SLICE(""));
+    /* The root is the best example, but "//x" is not how the paths below it are spelt. */
+    start.position.states[READING_AS_SENT] =
+        trie_step(search.trie, start.position.states[READING_AS_SENT], SLICE(""));
+    buffer_add_char(&search.path, '/');
+    offer(&search, &start);
 
     for (int oddly = false; oddly <= true; oddly++)
         for (size_t i = 0;
