@@ -330,7 +330,7 @@ def test_replay_shows_what_recorded_requests_would_meet(eclusa, diff, origin, se
     for path in "/kept", "/lost", "/lost":
         proxy.get(origin.url + path)
     proxy.stop()
-    old, new = (json.dumps({"allow": [rule]}) for rule in (origin.rule(), origin.rule(path="/kept")))
+    old, new = (json.dumps({"allow": [origin.rule(path=path)]}) for path in ("/**", "/kept"))
     log = ("--replay", eclusa.home / "audit.jsonl")
 
     replay = json.loads(diff(old, new, *log, "--json", status=0).stdout)["replay"]

@@ -92,7 +92,7 @@ def test_a_shadowed_rule_is_told_by_what(lint):
 def test_a_file_that_is_needed_in_one_profile_is_not_shadowed_by_another(eclusa, lint):
     (eclusa.folder / "team.yaml").write_text("allow: a.test")
 
-    assert lint("profiles: {p: {allow: '*.test', include: team.yaml}, q: {include: team.yaml}}") == []
+    assert not lint("profiles: {p: {allow: '*.test', include: team.yaml}, q: {include: team.yaml}}")
 
 
 def test_a_preset_without_a_version_is_named(lint):
