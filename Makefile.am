@@ -117,6 +117,7 @@ libeclusa_a_SOURCES = \
 	policy/review/names.c policy/review/names.h \
 	policy/review/numbering.c policy/review/numbering.h \
 	policy/review/pair.c policy/review/pair.h \
+	policy/review/places.c policy/review/places.h \
 	policy/review/replay.c policy/review/replay.h \
 	policy/review/risk.c policy/review/risk.h \
 	policy/review/shadow.c policy/review/shadow.h \

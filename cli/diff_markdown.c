@@ -49,7 +49,7 @@ static void print_change(const json_t *diff, const json_t *change)
         fputs("  - ⚠️ ", stdout);
         print_code(json_string_value(risk));
         /* These name a secret or hosts, which a forge would make links of. */
-        if (strpbrk(buffer_string(&text), "._")) {
+        if (strpbrk(buffer_string(&text), "._*[")) {
             fputs(": ", stdout);
             print_code(buffer_string(&text));
             putchar('\n');
@@ -57,6 +57,13 @@ static void print_change(const json_t *diff, const json_t *change)
             printf(": %s\n", buffer_string(&text));
         }
         buffer_truncate(&text, 0);
+    }
+    for (const char *const *name = diff_lists; *name; name++) {
+        const json_t *item;
+        json_array_foreach(diff_cut_list(change, *name), i, item)
+            buffer_printf(&text, "%s%s", i ? ", " : "", json_string_value(item));
+        CLEANUP(string_free) char *label = string_format("All %s", *name);
+        print_field(label, &text);
     }
     diff_add_profiles(&text, diff, change);
     print_field("Profile", &text);

@@ -27,6 +27,10 @@ void diff_add_example(struct buffer *out, const json_t *example);
 void diff_add_outcomes(struct buffer *out, const json_t *change);
 void diff_add_replay_count(struct buffer *out, const json_t *replay);
 
+/* The names of a change's lists, and one of them if its summary shows only some of it. */
+extern const char *const diff_lists[];
+const json_t *diff_cut_list(const json_t *change, const char *name);
+
 enum diff_section {
     SECTION_RISKY,
     SECTION_WIDENED,

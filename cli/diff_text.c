@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#define LIST_WIDTH 80
+
 static const enum colour colours[] = {
     [SECTION_RISKY] = RED,
     [SECTION_WIDENED] = YELLOW,
@@ -12,8 +14,23 @@ static const enum colour colours[] = {
 static void print_detail(const char *label, struct buffer *text)
 {
     if (buffer_length(text))
-        print_line("    %-8s %s", label, buffer_string(text));
+        print_line("    %-9s %s", label, buffer_string(text));
     buffer_truncate(text, 0);
+}
+
+static void print_list(const char *label, const json_t *list)
+{
+    SCOPED_BUFFER(line);
+    size_t i;
+    const json_t *item;
+    json_array_foreach(list, i, item) {
+        if (buffer_length(&line) && buffer_length(&line) + json_string_length(item) > LIST_WIDTH) {
+            print_detail(label, &line);
+            label = "";
+        }
+        buffer_printf(&line, "%s%s", buffer_length(&line) ? "  " : "", json_string_value(item));
+    }
+    print_detail(label, &line);
 }
 
 static void print_headline(const json_t *change)
@@ -36,6 +53,8 @@ static void print_change(const json_t *diff, const json_t *change)
         diff_add_risk(&text, change, json_string_value(risk));
         print_detail(i ? "" : "risk", &text);
     }
+    for (const char *const *name = diff_lists; *name; name++)
+        print_list(*name, diff_cut_list(change, *name));
     diff_add_profiles(&text, diff, change);
     print_detail("profile", &text);
     diff_add_rule(&text, change);

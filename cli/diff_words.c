@@ -1,5 +1,6 @@
 /* The sentences of a diff, whatever form it is printed in. */
 #include "cli/diff_print.h"
+#include "policy/review/diff.h"
 #include "policy/review/risk.h"
 
 #define NAMES_SHOWN_MAX 6
@@ -16,7 +17,7 @@ const char *diff_section_title(enum diff_section section)
     static const char *const titles[] = {
         [SECTION_RISKY] = "Newly reachable, with risks",
         [SECTION_WIDENED] = "Newly reachable",
-        [SECTION_NARROWED] = "No longer reachable",
+        [SECTION_NARROWED] = "No longer allowed",
     };
     return titles[section];
 }
@@ -68,6 +69,9 @@ void diff_add_risk(struct buffer *out, const json_t *change, const char *code)
     enum risk risk = risk_named(code);
     if (risk == RISK_SECRET) {
         buffer_printf(out, "the secret %s goes with it", json_text(change, "secret"));
+    } else if (risk == RISK_PUBLIC_WILDCARD && json_object_get(change, "public_hosts")) {
+        buffer_add_string(out, "anyone can get a name or an address in ");
+        add_names(out, json_object_get(change, "public_hosts"));
     } else if (risk == RISK_OPEN_HOST && json_object_get(change, "open_hosts")) {
         buffer_add_string(out, "anyone can receive data at ");
         add_names(out, json_object_get(change, "open_hosts"));
@@ -100,6 +104,14 @@ void diff_add_profiles(struct buffer *out, const json_t *diff, const json_t *cha
     if ((long long)json_array_size(profiles) != json_count(diff, "profiles") &&
         strcmp(json_text(change, "dimension"), "profile") != 0)
         add_names(out, profiles);
+}
+
+const char *const diff_lists[] = {"hosts", "paths", "addresses", "countries", "networks", NULL};
+
+const json_t *diff_cut_list(const json_t *change, const char *name)
+{
+    const json_t *list = json_object_get(change, name);
+    return json_array_size(list) > SUMMARY_LIST_MAX ? list : NULL;
 }
 
 void diff_add_example(struct buffer *out, const json_t *example)

@@ -155,7 +155,8 @@ static bool find_tree(struct git_source *git, struct error *error)
 
 bool names_git_revision(const char *word)
 {
-    return strchr(word, ':') && !file_exists(word);
+    /* Whether such a file exists must not matter, or a change could supply its own past. */
+    return strchr(word, ':') && word[0] != '/' && word[0] != '.';
 }
 
 struct policy *load_git_revision(const char *word, struct error *error)

@@ -3,7 +3,7 @@
 
 #include "policy/policy.h"
 
-/* Whether the word is REV:PATH, and not the name of a file that has a colon in it. */
+/* Whether the word is REV:PATH. A file that has a colon in its name is written "./NAME". */
 bool names_git_revision(const char *word);
 
 MUST_USE struct policy *load_git_revision(const char *word, struct error *error);

@@ -3,8 +3,6 @@
 #include "common/clock.h"
 #include "policy/review/diff.h"
 
-#define SUMMARY_ITEMS_MAX 4
-
 static const char *const dimension_names[DIMENSION_COUNT] = {
     [DIMENSION_PROFILE] = "profile",
     [DIMENSION_TUNNEL] = "tunnel",
@@ -117,11 +115,10 @@ void change_set_cause(struct change *change, const struct gain *gain)
     if (gain->opener->rule != rule && !change->of_answers)
         json_set_text(object, "allowed_by",
                       policy_text(gain->opener->policy, gain->opener->rule->name));
-    if (gain->opener->rule->expires != NEVER && !change->of_answers)
-        json_object_set_new(object, "until",
-                            json_time(change->until = gain->opener->rule->expires));
+    if (change->until != NEVER)
+        json_object_set_new(object, "until", json_time(change->until));
     if (sample->earlier)
-        json_object_set_new(object, "from", json_time(change->from = sample->question.now));
+        json_object_set_new(object, "from", json_time(change->from));
     if (gain->reaches || gain->secrets.count)
         set_outcomes(change, sample);
 }
@@ -138,7 +135,8 @@ static void add_list(struct buffer *out, const char *before, const json_t *objec
 {
     const json_t *list = json_object_get(object, key);
     size_t count = json_array_size(list),
-           shown = count <= SUMMARY_ITEMS_MAX + 1 ? count : SUMMARY_ITEMS_MAX;
+           shown = count <= SUMMARY_LIST_MAX || strcmp(key, "methods") == 0 ? count
+                                                                            : SUMMARY_LIST_MAX - 1;
     for (size_t i = 0; i < shown; i++)
         buffer_printf(out, "%s%s", i ? ", " : before, json_string_value(json_array_get(list, i)));
     if (shown < count)
@@ -196,7 +194,7 @@ static void add_scope(struct buffer *out, const struct change *change)
 
 static void add_time(struct buffer *out, const char *before, int64_t time)
 {
-    if (time) {
+    if (time && time != NEVER) {
         buffer_add_string(out, before);
         clock_describe_end(out, time);
     }
@@ -221,6 +219,8 @@ static void summarise(struct buffer *out, const struct change *change)
         buffer_add_string(out, ", if approved");
     else if (strcmp(json_text(narrow, "decision"), "ask") == 0)
         buffer_add_string(out, ", without approval");
+    if (wide && only_secret && !change->widens && !*json_text(narrow, "secret"))
+        buffer_add_string(out, ", where a client's own credential now passes");
     add_time(out, ", from ", change->from);
     add_time(out, ", until ", change->until);
 }

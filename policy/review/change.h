@@ -30,6 +30,7 @@ struct gain {
     const struct sample *sample;
     enum side wide;
     enum dimension dimension;
+    int64_t until;               /* or NEVER */
     bool reaches;                /* it gets further, and does not only carry more */
     struct grants secrets;       /* that it newly carries, or that now get further */
     const struct entry *opener;  /* on the wide side */
@@ -51,7 +52,8 @@ struct change {
     bool widens;
     enum dimension dimension;
     unsigned risks;
-    int64_t from, until; /* 0 for now, and for ever */
+    int64_t from, until; /* 0 for now, and NEVER */
+    struct numbers profiles;
     bool tunnel;
     bool of_answers; /* a denied range has come or gone, over whatever is allowed by name */
     bool odd;        /* only paths whose readings differ show it */

@@ -13,7 +13,7 @@
 struct gathering {
     struct buffer changes;
     struct numbering keys; /* numbered as the changes are */
-    struct numbering families;
+    struct numbering families, profile_sets;
     struct buffer first_in_family;
     struct numbering listed; /* a change, a list's name and an item */
     struct buffer key;
@@ -26,6 +26,7 @@ static void gathering_free(struct gathering *gathering)
     buffer_free(&gathering->changes);
     numbering_free(&gathering->keys);
     numbering_free(&gathering->families);
+    numbering_free(&gathering->profile_sets);
     buffer_free(&gathering->first_in_family);
     numbering_free(&gathering->listed);
     buffer_free(&gathering->key);
@@ -61,9 +62,9 @@ static bool drops_answers(const struct gain *gain)
            !gain->sample->question.to.host.literal;
 }
 
-/* A family's changes have one cause, and differ in what had kept their requests out. */
-static uint32_t family_of(struct gathering *gathering, const struct gain *gain,
-                          struct numbers profiles)
+/* A family's changes have one cause. They differ in when, where and why their requests were kept
+ * out. */
+static uint32_t family_of(struct gathering *gathering, const struct gain *gain)
 {
     const struct decision *wide = &gain->sample->decisions[gain->wide];
     const struct rule *under = gain->barrier && !drops_answers(gain) ? gain->opener->rule : NULL;
@@ -72,11 +73,9 @@ static uint32_t family_of(struct gathering *gathering, const struct gain *gain,
                                 gain->wide,
                                 wide->verdict,
                                 gain->reaches,
-                                gain->dimension == DIMENSION_EXPIRY,
-                                profiles.count};
+                                drops_answers(gain)};
     SCOPED_BUFFER(key);
     BUFFER_PUSH(&key, traits);
-    buffer_add_bytes(&key, profiles.items, profiles.count * sizeof *profiles.items);
     grants_format(&key, &gain->secrets);
     if (numbering_is_news(&gathering->families, buffer_slice(&key)))
         numbers_add(&gathering->first_in_family, UNNUMBERED);
@@ -84,29 +83,36 @@ static uint32_t family_of(struct gathering *gathering, const struct gain *gain,
 }
 
 static struct change *change_for(struct gathering *gathering, const struct gain *gain,
-                                 struct numbers profiles)
+                                 const struct buffer *profiles)
 {
     const struct sample *sample = gain->sample;
     bool tunnel = sample->question.scheme == SCHEME_TCP;
-    const uint32_t key[] = {family_of(gathering, gain, profiles), gain->dimension, sample->odd_path,
-                            tunnel};
+    uint32_t family = family_of(gathering, gain),
+             set = numbering_add(&gathering->profile_sets, buffer_slice(profiles));
+    int64_t from = sample->earlier ? sample->question.now : 0;
+    int64_t until =
+        drops_answers(gain) && gain->until == gain->opener->rule->expires ? NEVER : gain->until;
+    const int64_t key[] = {family, set, gain->dimension, sample->odd_path, tunnel, from, until};
     uint32_t number = numbering_add(&gathering->keys, SLICE_OF_BYTES(key));
     if (number < BUFFER_COUNT(&gathering->changes, struct change))
         return change_at(gathering, number);
 
-    uint32_t *first = &BUFFER_ITEMS(&gathering->first_in_family, uint32_t)[key[0]];
+    uint32_t *first = &BUFFER_ITEMS(&gathering->first_in_family, uint32_t)[family];
     struct change change =
-        change_new(gain->wide == SIDE_NEW, gain->dimension, sample->pair, profiles);
+        change_new(gain->wide == SIDE_NEW, gain->dimension, sample->pair, NUMBERS_OF(profiles));
+    change.profiles = numbers_in(numbering_key(&gathering->profile_sets, set));
+    change.from = from;
+    change.until = until;
     change.odd = sample->odd_path;
     change.tunnel = tunnel;
     change.of_answers = drops_answers(gain);
     change.order = (size_t)(gain->blamed - pair_entry(sample->pair, 0));
-    change.family = key[0];
+    change.family = family;
     change.next_in_family = *first;
     *first = number;
     change_set_cause(&change, gain);
     json_object_set_new(change.object, "tunnel", json_boolean(tunnel));
-    effort_spend(sample->effort, EFFORT_OF_A_CHANGE + EFFORT_OF_KEEPING * profiles.count);
+    effort_spend(sample->effort, EFFORT_OF_A_CHANGE + EFFORT_OF_KEEPING * change.profiles.count);
     BUFFER_PUSH(&gathering->changes, change);
     return change_at(gathering, number);
 }
@@ -151,21 +157,27 @@ static void prefer_matching_path(const struct entry *entry, const struct path *p
 static void list_whereabouts(struct gathering *gathering, struct change *change,
                              const struct entry *entry, const struct sample *sample)
 {
-    const struct place *place = &sample->atlas.supposed;
+
     if (!entry->host->pattern.count && !sample->question.to.host.literal)
         list(gathering, change, "addresses", slice_of(range_text(entry->host->range).text));
     ROWS_FOREACH(struct range, range, entry->policy, TABLE_RANGES, entry->rule->addresses)
         if (sample->address && range_touches(*range, *sample->address))
             list(gathering, change, "addresses", slice_of(range_text(*range).text));
-    if (entry->rule->countries.count && place->country[0])
-        list(gathering, change, "countries", slice_of(place->country));
-    if (entry->rule->asns.count && place->asn) {
-        CLEANUP(string_free) char *network = string_format("AS%u", place->asn);
-        list(gathering, change, "networks", slice_of(network));
+    for (size_t i = 0;
+         entry->rule->countries.count && sample->address && i < sample->countries.count; i++) {
+        uint32_t code = sample->countries.items[i];
+        const char country[] = {(char)(code >> 8), (char)code, '\0'};
+        list(gathering, change, "countries", slice_of(code ? country : "an unknown country"));
+    }
+    for (size_t i = 0; entry->rule->asns.count && sample->address && i < sample->asns.count; i++) {
+        CLEANUP(string_free) char *network = string_format("AS%u", sample->asns.items[i]);
+        list(gathering, change, "networks",
+             slice_of(sample->asns.items[i] ? network : "an unknown network"));
     }
 }
 
-static void add_gain(struct gathering *gathering, const struct gain *gain, struct numbers profiles)
+static void add_gain(struct gathering *gathering, const struct gain *gain,
+                     const struct buffer *profiles)
 {
     const struct sample *sample = gain->sample;
     const struct entry *shown = narrower_host(gain), *const both[] = {gain->opener, gain->barrier};
@@ -185,10 +197,12 @@ static void add_gain(struct gathering *gathering, const struct gain *gain, struc
     list(gathering, change, "paths", path);
 
     unsigned risks = change->widens ? gain_risks(gain, shown) : 0;
+    if (risks & RISK_BIT(RISK_PUBLIC_WILDCARD))
+        list(gathering, change, "public_hosts", buffer_slice(&host));
     if (risks & RISK_BIT(RISK_OPEN_HOST))
         list(gathering, change, "open_hosts", host_name(&sample->question.to.host));
     change->risks |= risks;
-    effort_spend(sample->effort, 50 + profiles.count);
+    effort_spend(sample->effort, 50 + buffer_length(profiles));
 }
 
 static bool take_sample(const struct sample *sample, void *context)
@@ -205,7 +219,7 @@ static bool take_sample(const struct sample *sample, void *context)
                 ABSENT_PROFILE)
                 numbers_add(&profiles, sample->profiles.items[i]);
         if (buffer_length(&profiles))
-            add_gain(context, &gain, NUMBERS_OF(&profiles));
+            add_gain(context, &gain, &profiles);
         blames_range |= drops_answers(&gain);
     }
     return blames_range;
@@ -227,6 +241,8 @@ static bool lists_all(struct gathering *gathering, const struct change *broad,
     if (everything ? is_listed(gathering, broad, name, everything)
                    : !json_object_get(broad->object, name))
         return true;
+    if (!json_object_get(narrow->object, name))
+        return false;
     json_array_foreach(json_object_get(narrow->object, name), i, item)
         if (!is_listed(gathering, broad, name, json_string_value(item)))
             return false;
@@ -238,19 +254,52 @@ static int breadth(const struct change *change)
     return -((change->odd * 2 + !change->tunnel) * DIMENSION_COUNT + (int)change->dimension);
 }
 
+/* Both are sorted. */
+static bool has_all(struct numbers all, struct numbers some)
+{
+    size_t found = 0;
+    for (size_t i = 0; i < all.count && found < some.count; i++)
+        found += all.items[i] == some.items[found];
+    return found == some.count;
+}
+
+/* Whether whoever has read `broad` learns nothing from `narrow`. It never holds both ways. */
+static bool says_as_much(struct gathering *gathering, const struct change *broad,
+                         const struct change *narrow)
+{
+    static const char *const lists[][2] = {{"hosts"},     {"methods", "*"}, {"addresses"},
+                                           {"countries"}, {"networks"},     {"paths", "/**"}};
+    bool same_scope = broad->profiles.count == narrow->profiles.count &&
+                      broad->from == narrow->from && broad->until == narrow->until;
+    if ((same_scope ? breadth(broad) <= breadth(narrow)
+                    : broad->odd > narrow->odd || broad->tunnel < narrow->tunnel ||
+                          broad->dimension == DIMENSION_SCHEME) ||
+        broad->from > narrow->from || broad->until < narrow->until ||
+        broad->profiles.count < narrow->profiles.count ||
+        !has_all(broad->profiles, narrow->profiles))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(lists) - narrow->odd; i++)
+        if (!lists_all(gathering, broad, narrow, lists[i][0], lists[i][1]))
+            return false;
+    return true;
+}
+
 static void absorb_into_broader(struct gathering *gathering, struct change *change)
 {
+    static const char *const evidence[] = {"open_hosts", "public_hosts"};
     uint32_t number = BUFFER_ITEMS(&gathering->first_in_family, uint32_t)[change->family];
     for (struct change *other; number != UNNUMBERED; number = other->next_in_family) {
         other = change_at(gathering, number);
-        if (breadth(other) <= breadth(change) ||
-            !lists_all(gathering, other, change, "hosts", NULL) ||
-            !lists_all(gathering, other, change, "methods", "*") ||
-            !lists_all(gathering, other, change, "addresses", NULL) ||
-            !(change->odd || lists_all(gathering, other, change, "paths", "/**")))
+        if (!says_as_much(gathering, other, change))
             continue;
-        other->risks |= change->risks & ~(other->tunnel ? RISK_BIT(RISK_WRITE_METHOD) : 0);
         change->absorbed = true;
+        other->risks |= change->risks & ~(other->tunnel ? RISK_BIT(RISK_WRITE_METHOD) : 0);
+        for (size_t i = 0; i < COUNT_OF(evidence); i++) {
+            size_t k;
+            const json_t *host;
+            json_array_foreach(json_object_get(change->object, evidence[i]), k, host)
+                list(gathering, other, evidence[i], slice_of(json_string_value(host)));
+        }
     }
 }
 

@@ -6,6 +6,9 @@
 #include "policy/policy.h"
 #include "policy/review/effort.h"
 
+/* A summary cuts a longer list short. */
+#define SUMMARY_LIST_MAX 5
+
 /* The key under which a change has its rule's position in its policy, for lint. */
 #define DIFF_RULE_INDEX "rule_index"
 

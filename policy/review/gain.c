@@ -1,4 +1,5 @@
 /* Reads one sample: whether a side lets more through, in what way, and which rule is the cause. */
+#include "common/clock.h"
 #include "policy/review/change.h"
 
 static bool gets_further(const struct decision *wide, const struct decision *narrow)
@@ -19,7 +20,8 @@ static void list_secrets(const struct decision *wide, const struct decision *nar
 /* For decisions of which the narrow one has every secret of the other's. */
 static bool is_more_lenient(const struct grants *wide, const struct grants *narrow)
 {
-    bool more = wide->count && wide->own_credential < narrow->own_credential;
+    bool more = wide->count ? wide->own_credential < narrow->own_credential
+                            : narrow->own_credential == OWN_CREDENTIAL_DENY;
     for (size_t i = 0; i < wide->count; i++)
         for (size_t k = 0; k < narrow->count; k++)
             more |= wide->items[i].optional > narrow->items[k].optional &&
@@ -114,11 +116,43 @@ static int blame_score(const struct gain *gain, const struct entry *entry)
         return 6;
     if (!gain->reaches && opens &&
         grants_have(&gain->secrets, policy_text(entry->policy, rule->secret)))
-        return 5;
+        return entry == gain->opener ? 5 : 4;
     /* Of two forms of one rule, the one to show is in the file as it is now. */
     if (gain->dimension == DIMENSION_EXPIRY && entry->side == SIDE_NEW)
         return entry == gain->opener ? 5 : 4;
     return entry == gain->opener ? 3 : opens || restricts ? 2 : 1;
+}
+
+/* Of the entries that would decide as this one does, the one that lasts longest. */
+static const struct entry *most_lasting(const struct sample *sample, const struct entry *found)
+{
+    ENTRIES_FOREACH(entry, sample->pair, sample->entries) {
+        const struct rule *rule = entry->rule, *held = found->rule;
+        if (entry->side != found->side || rule->expires <= held->expires ||
+            rule->kind != held->kind || rule->tunnel != held->tunnel ||
+            !slice_equal(policy_text(entry->policy, rule->secret),
+                         policy_text(entry->policy, held->secret)))
+            continue;
+        if (sample_matches_alone(sample, entry_at))
+            found = entry;
+    }
+    return found;
+}
+
+/* When its rules expire, unless others then carry it on. */
+static int64_t end_of(const struct gain *gain)
+{
+    struct sample later = *gain->sample;
+    struct decision *wide = &later.decisions[gain->wide], *narrow = &later.decisions[!gain->wide];
+    later.question.now =
+        SMALLER(gain->opener->rule->expires, gain->barrier ? gain->barrier->rule->expires : NEVER);
+    if (later.question.now == NEVER)
+        return NEVER;
+    for (enum side side = 0; side < SIDE_COUNT; side++)
+        sample_decide(&later, side, later.entries, &later.decisions[side]);
+    bool goes_on = decisions_agree(wide, &gain->sample->decisions[gain->wide]) &&
+                   decisions_agree(narrow, &gain->sample->decisions[!gain->wide]);
+    return goes_on ? NEVER : later.question.now;
 }
 
 bool gain_find(struct gain *gain, const struct sample *sample, enum side wide_side)
@@ -136,10 +170,10 @@ bool gain_find(struct gain *gain, const struct sample *sample, enum side wide_si
         decisions_agree(narrow, &sample->earlier[!wide_side]))
         return false;
 
-    gain->opener = gain->blamed = entry_of(sample, wide_side, wide->rule);
+    gain->opener = gain->blamed = most_lasting(sample, entry_of(sample, wide_side, wide->rule));
     if (gain->reaches &&
         (narrow->verdict == VERDICT_ASK || narrow->reason == REASON_DENIED_BY_RULE))
-        gain->barrier = entry_of(sample, !wide_side, narrow->rule);
+        gain->barrier = most_lasting(sample, entry_of(sample, !wide_side, narrow->rule));
     gain->dimension = sample->earlier       ? DIMENSION_EXPIRY
                       : gain->reaches       ? dimension_of_reach(gain, narrow)
                       : gain->secrets.count ? DIMENSION_SECRET
@@ -149,6 +183,7 @@ bool gain_find(struct gain *gain, const struct sample *sample, enum side wide_si
             gain->blamed = entry;
     if (!gain->reaches && gain->blamed->side == wide_side && gain->blamed->rule->secret.count)
         gain->opener = gain->blamed;
+    gain->until = end_of(gain);
     return true;
 }
 

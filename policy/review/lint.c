@@ -307,8 +307,9 @@ json_t *lint_policy(const struct policy *policy, const struct lint_options *opti
     CLEANUP(pair_close) struct pair pair;
     pair_open(&pair, empty, policy, options->now);
     bool complete = find_risks(&lint, empty) &&
-                    sweep_pair(&pair, &(struct effort){EFFORT_FULL}, find_bare_request, &lint) &&
-                    shadows_find(&pair, lint.standings);
+                    sweep_pair(&pair, &(struct effort){EFFORT_FULL}, find_bare_request, &lint);
+    pair.weighs_denials = true;
+    complete = complete && shadows_find(&pair, lint.standings);
     report_idle(&lint, complete);
 
     json_t *findings = allocated(json_array());

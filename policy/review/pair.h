@@ -38,6 +38,8 @@ struct pair {
     struct buffer entries;
     struct buffer profiles; /* the new policy's first, and then those that are gone */
     size_t live_profiles;
+    bool weighs_denials; /* the caller may set this, to be shown what nothing allows on either side
+                          */
 };
 
 void pair_open(struct pair *pair, const struct policy *old, const struct policy *fresh,

@@ -62,8 +62,8 @@ const size_t open_host_count = COUNT_OF(open_hosts);
 
 /* Clouds whose customers' names lie further down, where the public suffix list cannot be asked. */
 static const char *const shared_domains[] = {
-    "amazonaws.com", "googleapis.com", "googleusercontent.com",
-    "windows.net",   "azure.com",      "run.app",
+    "amazonaws.com", "googleapis.com", "googleusercontent.com", "windows.net", "azure.com",
+    "run.app",       "on.aws",
 };
 
 const struct risk_info *risk_info(enum risk risk)
@@ -91,6 +91,12 @@ bool host_is_open_to_anyone(const struct host *host, bool writes)
     return false;
 }
 
+static bool is_within(struct slice name, const char *domain)
+{
+    return slice_chop(&name, slice_of(domain)) &&
+           (!name.length || slice_ends_with(name, SLICE(".")));
+}
+
 bool pattern_is_public(struct slice pattern)
 {
     struct slice suffix = pattern, label;
@@ -99,7 +105,7 @@ bool pattern_is_public(struct slice pattern)
     if (suffix.length == pattern.length)
         return false;
     for (size_t i = 0; i < COUNT_OF(shared_domains); i++)
-        if (slice_is(suffix, shared_domains[i]))
+        if (is_within(suffix, shared_domains[i]))
             return true;
 
     /* Under a rule of the list such as "*.compute.example", it is the next label that is public. */

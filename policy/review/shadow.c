@@ -30,13 +30,6 @@ static bool try_without_each(const struct sample *sample, void *standings)
     return false;
 }
 
-static bool matches_alone(const struct sample *sample, const uint32_t *entry)
-{
-    struct decision decision;
-    sample_decide(sample, SIDE_NEW, (struct numbers){entry, 1}, &decision);
-    return decision.verdict != VERDICT_DENY || decision.reason == REASON_DENIED_BY_RULE;
-}
-
 /* The others may be standing in for each other. They are taken back until the decision is whole. */
 static bool try_without_all(const struct sample *sample, void *standings)
 {
@@ -67,7 +60,7 @@ static bool try_without_all(const struct sample *sample, void *standings)
     }
     ENTRIES_FOREACH(entry, sample->pair, NUMBERS_OF(&spare))
         if (!standing_of(standings, entry)->by && decision.rule != entry->rule &&
-            matches_alone(sample, entry_at))
+            sample_matches_alone(sample, entry_at))
             standing_of(standings, entry)->by = decision.rule;
     return false;
 }

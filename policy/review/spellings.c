@@ -25,7 +25,7 @@ struct lead {
 struct search {
     struct spellings *spellings;
     struct trie *trie;
-    struct numbering positions, endings, texts;
+    struct numbering positions, gists, endings, texts, tried;
     struct buffer leads;
     struct buffer path; /* of the lead that is being followed, and what is tried after it */
     path_visitor *visit;
@@ -35,8 +35,10 @@ struct search {
 static void search_free(struct search *search)
 {
     numbering_free(&search->positions);
+    numbering_free(&search->gists);
     numbering_free(&search->endings);
     numbering_free(&search->texts);
+    numbering_free(&search->tried);
     buffer_free(&search->leads);
     buffer_free(&search->path);
 }
@@ -137,14 +139,42 @@ static bool is_promising(const struct search *search, const struct lead *lead)
     return search->spellings->all_wanted || marks & MARK_WANTED;
 }
 
+/* Each pattern is shown by a plain path. Among odd ones it is enough to tell the owners apart. */
+static struct position gist_of(const struct search *search, struct position position)
+{
+    struct slice closing = numbering_key(&search->texts, position.closing);
+    for (enum reading reading = 0; reading < READING_COUNT; reading++)
+        position.states[reading] = trie_gist(search->trie, position.states[reading], true);
+    if (closing.length && !slice_has(closing, '%') && !slice_has(closing, '\\'))
+        position.closing = UNNUMBERED; /* folding drops all of it */
+    return position;
+}
+
+/* Whether a folded segment has yet to be added from here. What has matched so far then no longer
+ * counts. */
+static bool is_untried(struct search *search, const struct position *position, struct slice start)
+{
+    struct position key = gist_of(search, *position);
+    enum reading last = position->cut || slice_has(start, ';') ? READING_FOLDED : READING_REFOLDED;
+    for (enum reading reading = READING_FOLDED; reading <= last; reading++)
+        key.states[reading] = trie_gist(search->trie, position->states[reading], false);
+    SCOPED_BUFFER(bytes);
+    BUFFER_PUSH(&bytes, key);
+    buffer_add(&bytes, start);
+    return numbering_is_news(&search->tried, buffer_slice(&bytes));
+}
+
 /* `search->path` is the lead's. */
 static void arrive(struct search *search, struct lead lead)
 {
     uint32_t *states = lead.position.states;
     if (states[READING_AS_SENT] == STATE_DEAD && !search->spellings->any_restricts)
         states[READING_FOLDED] = STATE_DEAD; /* an allow needs both */
-    if (!is_promising(search, &lead) ||
-        !numbering_is_news(&search->positions, SLICE_OF_BYTES(lead.position)))
+    struct position gist = gist_of(search, lead.position);
+    if (!is_promising(search, &lead))
+        return;
+    bool is_new = numbering_is_news(&search->gists, SLICE_OF_BYTES(gist));
+    if (!(lead.odd ? is_new : numbering_is_news(&search->positions, SLICE_OF_BYTES(lead.position))))
         return;
     effort_spend(search->trie->effort, 2 * EFFORT_OF_KEEPING + buffer_length(&search->path));
     lead.path = numbering_add(&search->texts, buffer_slice(&search->path));
@@ -215,6 +245,8 @@ static void try_wild_segment(struct search *search, struct lead lead, const stru
     lead.position.crowded = wild->crowded;
     lead.position.closing = numbering_add(&search->texts, slice_after(wild->text, wild->prefix));
     enter(search, lead, prefix);
+    if (!is_untried(search, &lead.position, prefix))
+        return;
 
     /* What the prefix leaves unfinished is found by folding it with a marker after it. */
     SCOPED_BUFFER(text);
@@ -267,7 +299,7 @@ static void go_on_inside(struct search *search, struct lead lead, bool cuts)
     CLEANUP(alphabet_free) struct alphabet alphabet = {0};
     lead.position.cut |= cuts;
     lead.position.hides |= cuts;
-    if (!is_promising(search, &lead))
+    if (!is_promising(search, &lead) || !is_untried(search, &lead.position, SLICE("/")))
         return;
     folded_alphabet(&alphabet, search, &lead.position, SLICE(""));
     LETTERS_FOREACH(letter, &alphabet) {

@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+#define PATH_SEARCHES_KEPT 1000
+
 bool sweep_has_suspect(const struct sweep *sweep, struct numbers entries)
 {
     bool found = false;
@@ -158,7 +160,8 @@ static void sweep_name(const struct host *name, struct numbers owners, void *con
     if (tests_address || !spots.count ||
         buffer_length(&spot_at(&sweep->spots, spots.items[0])->entries))
         sweep_spot(sweep, NULL, NUMBERS_OF(&entries));
-    sweep_forget_paths(sweep);
+    if (numbering_count(&sweep->path_memory.searches) > PATH_SEARCHES_KEPT)
+        sweep_forget_paths(sweep);
 }
 
 static void sweep_names(struct sweep *sweep)

@@ -19,9 +19,10 @@ struct sample {
     struct slice path;             /* as it would be sent */
     const struct address *address; /* NULL for the decision on the name alone */
     bool private;
-    struct numbers profiles; /* of the pair, in all of which this holds */
-    bool other_methods;      /* the method stands for all that no entry names */
-    bool odd_path;           /* its readings differ */
+    struct numbers profiles;        /* of the pair, in all of which this holds */
+    struct numbers countries, asns; /* for which the supposed ones stand; see places.h */
+    bool other_methods;             /* the method stands for all that no entry names */
+    bool odd_path;                  /* its readings differ */
 
     /* The entries that match the host; then the port too, and the method; and then the path. */
     struct numbers by_host, by_port, by_method, entries;
@@ -40,6 +41,8 @@ MUST_USE bool sweep_pair(const struct pair *pair, struct effort *effort, sample_
 /* Asks one side, with only `entries` to go by. */
 void sample_decide(const struct sample *sample, enum side side, struct numbers entries,
                    struct decision *decision);
+
+bool sample_matches_alone(const struct sample *sample, const uint32_t *entry);
 
 /* gain.c: whether a request fares alike under both, whichever rules say so. */
 bool decisions_agree(const struct decision *a, const struct decision *b);

@@ -1,6 +1,7 @@
 /* The inner half of the sweep: every kind of request to one host, port and address. */
 #include "common/clock.h"
 #include "policy/review/concern.h"
+#include "policy/review/places.h"
 #include "policy/review/spellings.h"
 #include "policy/review/sweep_state.h"
 
@@ -32,6 +33,14 @@ void sample_decide(const struct sample *sample, enum side side, struct numbers e
     policy_rehearse_among(policy, &shortlist, &question, sample->address, decision);
 }
 
+bool sample_matches_alone(const struct sample *sample, const uint32_t *entry)
+{
+    struct decision decision;
+    sample_decide(sample, pair_entry(sample->pair, *entry)->side, (struct numbers){entry, 1},
+                  &decision);
+    return decision.verdict != VERDICT_DENY || decision.reason == REASON_DENIED_BY_RULE;
+}
+
 static int64_t next_expiry(const struct sample *sample)
 {
     int64_t next = NEVER;
@@ -59,51 +68,19 @@ static void sweep_times(struct sweep *sweep, enum scheme scheme)
     }
 }
 
-static uint32_t country_number(const char *country)
-{
-    return (uint32_t)(country[0] << 8 | country[1]);
-}
-
-/* Each list gets what the entries name; then one that they do not, and 0 for unknown. */
-static void list_places(const struct sample *sample, struct buffer *countries, struct buffer *asns)
-{
-    SCOPED_NUMBERING(named);
-    ENTRIES_FOREACH(entry, sample->pair, sample->entries) {
-        ROWS_FOREACH(struct place, place, entry->policy, TABLE_PLACES, entry->rule->countries) {
-            numbers_add(countries, country_number(place->country));
-            numbering_add(&named, slice_of(place->country));
-        }
-        ROWS_FOREACH(struct place, place, entry->policy, TABLE_PLACES, entry->rule->asns)
-            numbers_add(asns, place->asn);
-    }
-    numbers_settle(countries);
-    numbers_settle(asns);
-
-    size_t spare = 0;
-    while (country_at(spare).length && numbering_find(&named, country_at(spare)) != UNNUMBERED)
-        spare++;
-    if (buffer_length(countries) && country_at(spare).length)
-        numbers_add(countries, country_number(country_at(spare).data));
-    uint32_t spare_asn = 64496; /* the first that is set aside for examples */
-    BUFFER_FOREACH(const uint32_t, asn, asns)
-        spare_asn += *asn == spare_asn;
-    if (buffer_length(asns))
-        numbers_add(asns, spare_asn);
-    numbers_add(countries, 0);
-    numbers_add(asns, 0);
-}
-
 static void sweep_places(struct sweep *sweep, bool as_tunnel)
 {
     struct sample *sample = &sweep->sample;
-    SCOPED_BUFFER(countries);
-    SCOPED_BUFFER(asns);
-    list_places(sample, &countries, &asns);
-    BUFFER_FOREACH(const uint32_t, country, &countries) {
-        BUFFER_FOREACH(const uint32_t, asn, &asns) {
-            if ((*country || *asn) && (!sample->address || sample->private))
-                continue;
-            sample->atlas.supposed = (struct place){{(char)(*country >> 8), (char)*country}, *asn};
+    CLEANUP(place_classes_free) struct place_classes countries = {0}, asns = {0};
+    classify_places(sample, true, &countries);
+    classify_places(sample, false, &asns);
+    BUFFER_FOREACH(const struct buffer, country_class, &countries.classes) {
+        BUFFER_FOREACH(const struct buffer, asn_class, &asns.classes) {
+            sample->countries = NUMBERS_OF(country_class);
+            sample->asns = NUMBERS_OF(asn_class);
+            uint32_t country = sample->countries.items[0];
+            sample->atlas.supposed =
+                (struct place){{(char)(country >> 8), (char)country}, sample->asns.items[0]};
             sweep_times(sweep, as_tunnel ? SCHEME_TCP : SCHEME_HTTPS);
             if (!as_tunnel)
                 sweep_times(sweep, SCHEME_HTTP);
@@ -219,7 +196,10 @@ static void sweep_method(struct sweep *sweep, struct slice method, bool for_othe
         if (rule_covers_method(entry->policy, entry->rule, &sample->question))
             numbers_add(&selected, *entry_at);
     sample->by_method = NUMBERS_OF(&selected);
-    if (sweep->may_tunnel || sweep_has_suspect(sweep, sample->by_method))
+    bool matters = sample->pair->weighs_denials;
+    ENTRIES_FOREACH(entry, sample->pair, sample->by_method)
+        matters |= entry->rule->kind != VERDICT_DENY;
+    if (matters && (sweep->may_tunnel || sweep_has_suspect(sweep, sample->by_method)))
         sweep_paths(sweep);
 }
 

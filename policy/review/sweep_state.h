@@ -8,7 +8,7 @@ struct found_path {
     bool odd;
 };
 
-/* The searches for paths that have been made for the present host. */
+/* The searches for paths that have been made lately. */
 struct path_memory {
     struct numbering searches, texts;
     struct buffer spans; /* of `paths`, one for each search */

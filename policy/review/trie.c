@@ -49,6 +49,8 @@ void trie_free(struct trie *trie)
     }
     numbering_free(&trie->edges);
     numbering_free(&trie->states);
+    numbering_free(&trie->gists);
+    buffer_free(&trie->known_gists);
     buffer_free(&trie->nodes);
     buffer_free(&trie->key);
     buffer_free(&trie->reached);
@@ -155,6 +157,32 @@ unsigned trie_marks(const struct trie *trie, uint32_t state)
     for (size_t i = 0; i < nodes.count; i++)
         marks |= trie_node(trie, nodes.items[i])->marks;
     return marks;
+}
+
+uint32_t trie_gist(struct trie *trie, uint32_t state, bool by_owner)
+{
+    size_t at = 2 * (size_t)state + by_owner;
+    while (BUFFER_COUNT(&trie->known_gists, uint32_t) <= at)
+        numbers_add(&trie->known_gists, 0);
+    uint32_t *known = BUFFER_ITEMS(&trie->known_gists, uint32_t) + at;
+    if (*known)
+        return *known - 1;
+
+    SCOPED_BUFFER(key);
+    SCOPED_BUFFER(owners);
+    struct numbers nodes = trie_nodes_in(trie, state);
+    for (size_t i = 0; i < nodes.count; i++) {
+        const struct trie_node *node = trie_node(trie, nodes.items[i]);
+        if (node->first_child || node->loops)
+            numbers_add(&key, nodes.items[i]);
+        if (by_owner)
+            buffer_add(&owners, buffer_slice(&node->owners));
+    }
+    numbers_settle(&owners);
+    numbers_add(&key, UNNUMBERED);
+    buffer_add(&key, buffer_slice(&owners));
+    *known = numbering_add(&trie->gists, buffer_slice(&key)) + 1;
+    return *known - 1;
 }
 
 void trie_add_endings(const struct trie *trie, uint32_t state, struct buffer *endings)

@@ -30,6 +30,8 @@ struct trie {
     struct numbering edges; /* a parent and a part, numbered as the child is */
     struct buffer nodes;
     struct numbering states;
+    struct numbering gists;
+    struct buffer known_gists; /* two for each state, plus one; 0 until it is asked for */
     struct buffer key, reached;
 };
 
@@ -47,6 +49,9 @@ void trie_finish(struct trie *trie, uint32_t node, uint32_t owner, unsigned mark
 uint32_t trie_start(struct trie *trie, uint32_t root);
 uint32_t trie_step(struct trie *trie, uint32_t state, struct slice part);
 unsigned trie_marks(const struct trie *trie, uint32_t state);
+
+/* The same for states that have the same future; and with `by_owner`, the same owners now too. */
+uint32_t trie_gist(struct trie *trie, uint32_t state, bool by_owner);
 
 /* Each appends numbers: of the state's nodes at which patterns end, and of those nodes' owners. */
 void trie_add_endings(const struct trie *trie, uint32_t state, struct buffer *endings);

@@ -62,6 +62,7 @@ WIDENINGS = [
      f"allow: [{get()}]\ndeny: [{{host: a.test, expires: 2027-02-01}}]"),
     ("host", ["no_reason"], "", "allow: [{host: a.test, method: GET}]"),
     ("host", ["public_wildcard"], "", f"allow: [{get(host='*.github.io')}]"),
+    ("host", ["public_wildcard"], "", f"allow: [{get(host='*.blob.core.windows.net')}]"),
     ("host", ["public_wildcard"], "", f"allow: [{get(host='**.co.uk')}]"),
     ("host", ["public_wildcard"], "", f"allow: [{get(host='0.0.0.0/1')}]"),
     ("host", ["public_wildcard", "open_host"], "", f"allow: [{get(host='**')}]"),
@@ -120,6 +121,66 @@ def test_a_path_that_only_an_odd_spelling_reaches_is_found(eclusa, diff):
     assert answer(eclusa, "new.yaml", odd) == ("allow", "k")
 
 
+def test_a_rule_that_expires_does_not_hide_one_that_lasts(diff):
+    new = f"allow:\n  - {get('expires: 2027-02-01')}\n  - {get('path: /a')}"
+
+    changes = changes_of(diff("", new, "--json", status=1))
+
+    assert [(each["line"], each["summary"]) for each in changes] == [
+        (2, "GET to a.test, until the end of 2027-02-01"), (3, "GET to a.test on /a")]
+
+
+def test_a_deny_that_expires_says_until_when(diff):
+    new = "allow: a.test\ndeny: [{host: a.test, expires: '2027-02-01T09:30:00Z'}]"
+
+    assert "- any method to a.test, until 2027-02-01 09:30 UTC\n" in diff("allow: a.test", new).stdout
+
+
+def test_a_change_in_one_country_does_not_stand_for_another(diff):
+    changes = changes_of(diff(f"allow: [{get('path: /a, country: DE')}]",
+                              f"allow: [{get('countries: [DE, FR, US]')}]", "--json", status=1))
+
+    assert sorted(each["summary"] for each in changes) == [
+        "GET to a.test in FR, US", "GET to a.test on any path in DE, FR, US"]
+
+
+@pytest.mark.parametrize("form", ["text", "markdown"])
+def test_a_long_list_is_shown_whole(diff, form):
+    hosts = [f"h{n}.test" for n in range(20)] + ["*.github.io"]
+    new = json.dumps({"allow": [{"hosts": hosts, "methods": "GET HEAD A B C D DELETE".split()}]})
+
+    shown = diff("", new, "--format", form).stdout
+
+    assert all(host in shown for host in hosts) and "DELETE" in shown
+    assert "an address in *.github.io" in shown
+
+
+def test_a_wildcard_over_older_rules_is_one_change(diff):
+    old = f"profiles: {{ci: {{allow: [{get()}]}}}}\nallow:\n  - {get('expires: 2027-02-01', 'b.test')}"
+
+    assert "1 widened" in diff(old, old + "\n  - '**'").stdout
+
+
+def test_taking_a_secret_off_says_that_the_clients_own_passes(diff):
+    def kinds(options):
+        changes = changes_of(diff(f"allow: [{get()}, {get(options)}]", f"allow: [{get()}]", "--json"))
+        assert changes[-1]["summary"].endswith("where a client's own credential now passes")
+        return [each["kind"] for each in changes]
+
+    assert kinds("secret: k") == ["narrowed"]
+    assert kinds("secret: k, own_credential: deny") == ["widened", "narrowed"]
+
+
+def test_kinds_of_file_can_be_denied_over_a_preset(diff):
+    kinds = "exe dll sh bat ps1 msi dmg apk deb rpm".split()
+    deny = json.dumps([{"host": "**", "paths": [f"/**/*.{kind}" for kind in kinds]}])
+
+    changes = changes_of(diff("include: github@1", f"include: github@1\ndeny: {deny}", "--json",
+                              status=0))
+
+    assert any(len(each["paths"]) == len(kinds) for each in changes)
+
+
 def test_every_denied_range_that_goes_is_listed(diff):
     ranges = [f"8.8.{n}.0/24" for n in range(0, 40, 2)]
     rules = "allow: [a.test, b.test]\n"
@@ -169,7 +230,7 @@ def test_a_change_is_reported_for_each_profile_that_it_is_new_to(diff):
     changes = changes_of(diff(profiles, profiles + "allow: a.test", "--json", status=1))
 
     assert [each["profile"] for each in changes] == ["default", "lacks"]
-    assert diff(profiles, profiles + "allow: a.test").stdout.count("profile  default, lacks") == 1
+    assert diff(profiles, profiles + "allow: a.test").stdout.count("profile   default, lacks") == 1
 
 
 def test_a_profile_that_comes_shows_its_own_rules_and_one_that_goes_narrows(diff):
@@ -308,6 +369,14 @@ def test_a_revision_that_cannot_be_read_is_an_error(eclusa, repository, word, te
 
     assert message in eclusa.run("policy", "diff", "--", word, "open", status=2).stderr
     assert repository.shell("git status --porcelain").stdout == ""
+
+
+def test_a_file_cannot_stand_in_for_a_revision(eclusa, repository):
+    repository.commit({"egress.yaml": ""})
+    repository.write({"egress.yaml": "allow: a.test", "main:egress.yaml": "allow: a.test"})
+
+    eclusa.run("policy", "diff", "main:egress.yaml", "egress.yaml", status=1)
+    eclusa.run("policy", "diff", "./main:egress.yaml", "egress.yaml", status=0)
 
 
 def blocks(language):

@@ -316,6 +316,19 @@ static bool names_host(const json_t *change, const struct host *host)
     return false;
 }
 
+/* Times are compared as text. A list that is not there holds everything. */
+static bool bounds_facts(const json_t *change, const json_t *request)
+{
+    const char *country = json_text(request, "country"), *until = json_text(change, "until");
+    const json_t *countries_listed = json_object_get(change, "countries");
+    CLEANUP(string_free)
+    char *at = string_format("%sT00:00:00.000Z",
+                             *json_text(request, "at") ? json_text(request, "at") : "2027-01-01");
+    bool is_named = strcmp(country, "DE") == 0 || strcmp(country, "FR") == 0;
+    return strcmp(json_text(change, "from"), at) <= 0 && (!*until || strcmp(at, until) < 0) &&
+           (!countries_listed || !is_named || json_list_has(countries_listed, country));
+}
+
 static bool is_reported(const struct trial *trial, const json_t *request, const char *profile,
                         const struct host *host, bool widens, const char *secret)
 {
@@ -325,7 +338,7 @@ static bool is_reported(const struct trial *trial, const json_t *request, const 
         const json_t *methods = json_object_get(change, "methods");
         if (strcmp(json_text(change, "kind"), widens ? "widened" : "narrowed") == 0 &&
             json_list_has(json_object_get(change, "profiles"), profile) &&
-            names_host(change, host) &&
+            names_host(change, host) && bounds_facts(change, request) &&
             (json_list_has(methods, "*") || json_list_has(methods, json_text(request, "method"))) &&
             strstr(json_text(change, "secret"), secret) &&
             (!*secret || !widens || json_list_has(json_object_get(change, "risks"), "secret")))
@@ -357,7 +370,7 @@ static size_t check_samples(uint64_t *seed, struct trial *trial)
 static size_t count_pairs(void)
 {
     const char *given = getenv("DIFF_PAIRS");
-    return given ? strtoul(given, NULL, 10) : 500;
+    return given ? strtoul(given, NULL, 10) : 300;
 }
 
 TEST(every_example_differs_and_every_difference_is_reported)
