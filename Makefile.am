@@ -176,8 +176,13 @@ libeclusa_a_SOURCES = \
 	proxy/http/chunked.c proxy/http/chunked.h \
 	proxy/http/format.c proxy/http/format.h \
 	proxy/http/http1.c proxy/http/http1.h \
+	proxy/http/http2.c proxy/http/http2.h \
+	proxy/http/http2_head.c proxy/http/http2_head.h \
+	proxy/http/http2_state.h \
+	proxy/http/http2_stream.c \
 	proxy/http/parse.c proxy/http/parse.h \
 	proxy/http/stream.c proxy/http/stream.h \
+	proxy/http/validate.c proxy/http/validate.h \
 	proxy/worker/acceptor.c proxy/worker/acceptor.h \
 	proxy/worker/arrival.c \
 	proxy/worker/caller.c proxy/worker/caller.h \
@@ -195,6 +200,7 @@ libeclusa_a_SOURCES = \
 	proxy/worker/refusal.c proxy/worker/refusal.h \
 	proxy/worker/relay.c proxy/worker/relay.h \
 	proxy/worker/revoke.c \
+	proxy/worker/scout.c proxy/worker/scout.h \
 	proxy/worker/stand_in.c proxy/worker/stand_in.h \
 	proxy/worker/tenant.c proxy/worker/tenant.h \
 	proxy/worker/upstream.c proxy/worker/upstream.h \

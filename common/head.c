@@ -29,6 +29,36 @@ struct head *head_derive(const struct head *original, size_t capacity)
     return head;
 }
 
+struct head *head_copy_fields(const struct head *original)
+{
+    SCOPED_BUFFER(all);
+    for (size_t i = 0; i < original->count; i++) {
+        buffer_add(&all, original->fields[i].name);
+        buffer_add(&all, original->fields[i].value);
+    }
+    struct slice text = buffer_slice(&all);
+    struct head *head = head_new(original->count, &text);
+    for (size_t i = 0; i < original->count; i++) {
+        struct field field = original->fields[i];
+        field.name.data = text.data;
+        field.value.data = text.data + field.name.length;
+        text = slice_after(text, field.name.length + field.value.length);
+        head_add(head, field);
+    }
+    return head;
+}
+
+bool head_is_grpc(const struct head *head)
+{
+    for (const struct field *field = head->fields; field < head->fields + head->count; field++) {
+        struct slice type = field->value;
+        if (slice_is_nocase(field->name, "content-type"))
+            return slice_skip(&type, SLICE("application/grpc")) &&
+                   (!type.length || strchr("+;", type.data[0]));
+    }
+    return false;
+}
+
 void head_add(struct head *head, struct field field)
 {
     assert(head->count < head->capacity);

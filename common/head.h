@@ -67,6 +67,11 @@ DEFINE_CLEANUP(struct head, head_free)
 /* A head with no fields yet, whose other slices still point into `original`. */
 struct head *head_derive(const struct head *original, size_t capacity);
 
+/* Only the fields, with their text. */
+struct head *head_copy_fields(const struct head *original);
+
+bool head_is_grpc(const struct head *head);
+
 void head_add(struct head *head, struct field field);
 void head_remove(struct head *head, size_t index);
 const struct field *head_find(const struct head *head, enum field_kind kind);

@@ -37,6 +37,8 @@ void format_head(struct buffer *out, const struct head *head, struct framing fra
         buffer_add(out, SLICE("Connection: Upgrade\r\nUpgrade: websocket\r\n"));
     if (framing.chunked)
         buffer_add(out, SLICE("Transfer-Encoding: chunked\r\n"));
+    if (framing.empty)
+        buffer_add(out, SLICE("Content-Length: 0\r\n"));
     if (framing.last_on_connection)
         buffer_add(out, SLICE("Connection: close\r\n"));
     buffer_add(out, CRLF);

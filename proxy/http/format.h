@@ -7,6 +7,7 @@
 struct framing {
     bool chunked;
     bool last_on_connection;
+    bool empty; /* and no field says so */
 };
 
 /* A request's target is written without its host, as for an origin. */

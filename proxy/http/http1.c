@@ -64,7 +64,7 @@ static struct part receive_head(struct http1 *http1, struct slice *input)
         return part;
     else if (http1->request == REQUEST_HEAD)
         head->body = BODY_NONE;
-    http1->last |= http1->parser.last_on_connection || head->body == BODY_UNTIL_CLOSE;
+    http1->last |= http1->parser.envelope.last_on_connection || head->body == BODY_UNTIL_CLOSE;
     http1->receiving = phase_for(head->body);
     http1->to_receive = head->body == BODY_SIZED ? head->length : 0;
     return part;
@@ -158,7 +158,7 @@ static void send_reply(struct http1 *http1, const struct head *reply)
         return;
     }
     if (reply->status < 200) {
-        if (!http1->parser.old_version)
+        if (!http1->parser.envelope.old_version)
             format_head(out, reply, (struct framing){0});
         return;
     }
@@ -168,14 +168,19 @@ static void send_reply(struct http1 *http1, const struct head *reply)
         http1->to_send = 0;
     if (http1->sending == PHASE_UNTIL_CLOSE && !connection_can_show_cut(http1->connection))
         http1->sending = PHASE_CHUNKED;
-    if (http1->sending == PHASE_CHUNKED && http1->parser.old_version)
+    if (http1->sending == PHASE_CHUNKED && http1->parser.envelope.old_version)
         http1->sending = PHASE_UNTIL_CLOSE;
     /* After an early reply, nobody knows whether the rest of the request will still be sent. */
     http1->last |= http1->sending == PHASE_UNTIL_CLOSE || http1->receiving != PHASE_DONE;
     /* Bytes that follow a refused CONNECT may be meant for the tunnel. */
     http1->last |= http1->request == REQUEST_CONNECT &&
                    (reply->status != 407 || buffer_length(&http1->connection->input));
-    format_head(out, reply, (struct framing){http1->sending == PHASE_CHUNKED, http1->last});
+    /* HTTP/2 ends an empty body without having given its length. */
+    bool unsized = reply->body == BODY_NONE && http1->request != REQUEST_HEAD &&
+                   reply->status != 204 && reply->status != 304 &&
+                   !head_find(reply, FIELD_CONTENT_LENGTH);
+    format_head(out, reply,
+                (struct framing){http1->sending == PHASE_CHUNKED, http1->last, unsized});
 }
 
 static void send_data(struct http1 *http1, struct slice data)
@@ -236,9 +241,9 @@ static void watch(struct stream *stream, struct task *task)
     codec_of(stream)->connection->owner = task;
 }
 
-void http1_start(struct http1 *http1, struct connection *connection, enum http1_peer peer)
+void http1_start(struct http1 *http1, struct connection *connection, enum peer_role peer)
 {
-    static const struct stream_methods methods = {watch, receive, room, send_part};
+    static const struct stream_methods methods = {watch, receive, room, send_part, watch};
     *http1 = (struct http1){.stream.methods = &methods, .connection = connection, .peer = peer};
 }
 

@@ -7,11 +7,6 @@
 #include "proxy/http/chunked.h"
 #include "proxy/net/connection.h"
 
-enum http1_peer {
-    PEER_CLIENT,
-    PEER_ORIGIN,
-};
-
 /* How far one direction's message has come. */
 enum http1_phase {
     PHASE_HEAD,
@@ -25,7 +20,7 @@ enum http1_phase {
 struct http1 {
     struct stream stream;
     struct connection *connection; /* not owned */
-    enum http1_peer peer;
+    enum peer_role peer;
     enum http1_phase receiving, sending;
     uint64_t to_receive, to_send; /* in PHASE_SIZED */
     struct head_parser parser;
@@ -43,7 +38,7 @@ struct http1 {
 };
 
 /* Readies the codec for an exchange: the connection's first, or the next. */
-void http1_start(struct http1 *http1, struct connection *connection, enum http1_peer peer);
+void http1_start(struct http1 *http1, struct connection *connection, enum peer_role peer);
 
 /* From now on the stream is the connection's bytes, each way until it ends. */
 void http1_become_tunnel(struct http1 *http1);

@@ -4,23 +4,13 @@
  */
 #pragma once
 
-#include "proxy/http/stream.h"
-
-#define METHOD_LENGTH_MAX 64
-
-enum block {
-    BLOCK_REQUEST,
-    BLOCK_REPLY,
-    BLOCK_TRAILERS,
-};
+#include "proxy/http/validate.h"
 
 /* Remembers how far an incomplete block has been searched. All zeroes is a fresh start. */
 struct head_parser {
     size_t scanned, lines;
 
-    /* Of the last head. */
-    bool old_version; /* HTTP/1.0 */
-    bool last_on_connection;
+    struct envelope envelope; /* of the last head */
 };
 
 /*
@@ -30,8 +20,3 @@ struct head_parser {
  */
 struct part head_parse(struct head_parser *parser, enum block block, struct slice input,
                        size_t *size);
-
-static inline struct part part_malformed(unsigned status, const char *fault)
-{
-    return (struct part){.kind = PART_MALFORMED, .status = status, .fault = fault};
-}

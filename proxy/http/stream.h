@@ -11,6 +11,11 @@
 #include "common/head.h"
 #include "proxy/net/loop.h"
 
+enum peer_role {
+    PEER_CLIENT,
+    PEER_ORIGIN,
+};
+
 enum part_kind {
     PART_NONE, /* nothing for now */
     PART_HEAD,
@@ -24,9 +29,11 @@ enum part_kind {
 struct part {
     enum part_kind kind;
     struct head *head; /* PART_HEAD's, or PART_END's trailers or NULL; the receiver frees it */
-    struct slice data; /* valid until the running task ends */
+    struct slice data; /* valid until the next part is received, or the task ends */
     bool unconfirmed;  /* PART_END: the connection ended, and TLS did not vouch for that */
     bool untouched;    /* PART_CUT: not one byte of the message had come */
+    bool unprocessed;  /* PART_CUT: and the origin vouches that it did nothing with the request */
+    bool wants_http1;  /* PART_CUT: because it came in HTTP/2 */
     unsigned status;   /* PART_MALFORMED: what a request like this is answered */
     const char *fault; /* PART_MALFORMED, PART_CUT: what happened; never the peer's own text */
 };
@@ -46,6 +53,7 @@ struct stream_methods {
     struct part (*receive)(struct stream *);
     enum room (*room)(const struct stream *);
     void (*send)(struct stream *, const struct part *);
+    void (*release)(struct stream *, struct task *);
 };
 
 /* Names the task to post from now on. */
@@ -69,6 +77,12 @@ static inline enum room stream_room(const struct stream *stream)
 static inline void stream_send(struct stream *stream, const struct part *part)
 {
     stream->methods->send(stream, part);
+}
+
+/* Ends the use of a client's stream. If that is its whole connection, `heir` has it again. */
+static inline void stream_release(struct stream *stream, struct task *heir)
+{
+    stream->methods->release(stream, heir);
 }
 
 /* Sends a whole reply of our own, with a head that has room for one more field. */

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -380,6 +381,11 @@ bool connection_is_quiet(const struct connection *connection, bool ask_kernel)
     if (connection->tls_has_more || connection->readable.ready)
         return false;
     return !ask_kernel || (recv(connection->fd, &byte, 1, MSG_PEEK) < 0 && errno == EAGAIN);
+}
+
+bool connection_has_ended(const struct connection *connection)
+{
+    return poll(&(struct pollfd){.fd = connection->fd, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
 bool connection_can_show_cut(const struct connection *connection)

@@ -83,6 +83,9 @@ void connection_end(struct connection *connection, bool confirmed);
 /* Whether nothing waits to be read: as of this turn of the loop, or with `ask_kernel` as of now. */
 bool connection_is_quiet(const struct connection *connection, bool ask_kernel);
 
+/* Whether the kernel knows that the peer has closed, whatever is still to be read before that. */
+bool connection_has_ended(const struct connection *connection);
+
 /* Whether the peer can tell CLOSE_CUT from a clean end. A bare Unix socket has no reset. */
 bool connection_can_show_cut(const struct connection *connection);
 

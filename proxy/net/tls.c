@@ -7,7 +7,10 @@
 
 #include <openssl/pem.h>
 
-static const uint8_t http1_protocol[] = "\x08http/1.1";
+#define HTTP1_PROTOCOL "\x08http/1.1"
+
+/* In order of preference. */
+static const uint8_t both_protocols[] = "\x02h2" HTTP1_PROTOCOL, http1_protocol[] = HTTP1_PROTOCOL;
 
 static struct extra_roots {
     char *pattern;
@@ -57,8 +60,8 @@ static int choose_protocol(SSL *tls, const uint8_t **chosen, uint8_t *chosen_len
                            const uint8_t *offered, unsigned offered_length, void *argument)
 {
     (void)tls, (void)argument;
-    int result = SSL_select_next_proto((uint8_t **)chosen, chosen_length, http1_protocol,
-                                       sizeof http1_protocol - 1, offered, offered_length);
+    int result = SSL_select_next_proto((uint8_t **)chosen, chosen_length, both_protocols,
+                                       sizeof both_protocols - 1, offered, offered_length);
     return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
 }
 
@@ -140,6 +143,19 @@ SSL *tls_connecting(const struct host *host)
                      : host->length && X509_VERIFY_PARAM_set1_host(checks, host->name, 0) &&
                            SSL_set_tlsext_host_name(tls, host->name);
     return named ? tls : discard(tls);
+}
+
+void tls_offer_http2(SSL *tls)
+{
+    SSL_set_alpn_protos(tls, both_protocols, sizeof both_protocols - 1);
+}
+
+bool tls_chose_http2(const SSL *tls)
+{
+    const uint8_t *chosen;
+    unsigned length;
+    SSL_get0_alpn_selected(tls, &chosen, &length);
+    return slice_is((struct slice){(const char *)chosen, length}, "h2");
 }
 
 static STACK_OF(X509) * read_roots(struct slice pem, struct error *error)

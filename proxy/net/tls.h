@@ -20,6 +20,10 @@ SSL *tls_accepting(X509 *leaf, EVP_PKEY *key, struct expected_name *expected);
 /* For an origin, who must prove to be `host`. There is no way to ask for less. NULL is failure. */
 SSL *tls_connecting(const struct host *host);
 
+/* A client is always offered HTTP/2, and an origin only after this. */
+void tls_offer_http2(SSL *tls);
+bool tls_chose_http2(const SSL *tls);
+
 /* Trusts more roots than the system's, for the hosts that match `pattern`, or all if it is empty.
  */
 MUST_USE bool tls_trust(struct slice pattern, struct slice pem, struct error *error);

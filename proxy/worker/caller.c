@@ -35,6 +35,21 @@ enum reason caller_seat(struct caller *caller, struct shortfall *shortfall)
     return REASON_NONE;
 }
 
+bool seat_take_extra(struct tenant *tenant)
+{
+    if (has_its_share(tenant))
+        return false;
+    tenant->seats++;
+    seats_taken++;
+    return true;
+}
+
+void seat_return_extra(struct tenant *tenant)
+{
+    tenant->seats--;
+    seats_taken--;
+}
+
 static void leave_tenant(struct caller *caller)
 {
     if (caller->seated) {

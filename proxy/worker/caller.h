@@ -17,13 +17,15 @@ struct caller {
     struct tenant *tenant; /* whose it last turned out to be, or NULL */
     bool identified;       /* and that now holds for every request on it */
     bool seated;
-    bool dismissed; /* it is to close, once its exchanges have ended */
+    bool seat_in_use; /* by one of its exchanges */
+    bool dismissed;   /* it is to close, once its exchanges have ended */
 
     /* Set by a CONNECT that is to be inspected, for the requests inside it. */
     bool inspected;
     struct authority target;
     enum scheme scheme; /* by what the client then spoke */
 
+    bool multiplexed;  /* it speaks HTTP/2 */
     bool to_host_port; /* so its TLS may ask for any name, or none */
     bool opaque;       /* it has shown that it speaks neither TLS nor HTTP */
 
@@ -41,6 +43,10 @@ void caller_join(struct caller *caller, struct tenant *tenant);
 
 /* Returns why it has no seat, or REASON_NONE. For REASON_RATE_LIMITED, says which limit. */
 enum reason caller_seat(struct caller *caller, struct shortfall *shortfall);
+
+/* A stream beside another may need an origin connection of its own, so it counts in the share. */
+MUST_USE bool seat_take_extra(struct tenant *tenant);
+void seat_return_extra(struct tenant *tenant);
 
 /* The oldest that has no exchange, or NULL. A worker with one sandbox has nobody to make way for.
  */

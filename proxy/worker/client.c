@@ -113,12 +113,55 @@ static enum client_state follow_exchange(struct client *client)
     return CLIENT_CLOSING;
 }
 
+static enum client_state start_http2(struct client *client)
+{
+    client->http2 = http2_new(client->connection, PEER_CLIENT, &client->task);
+    client->caller.multiplexed = true;
+    timer_set_in(&client->timer, worker.settings.timeouts.keepalive);
+    return CLIENT_MULTIPLEXED;
+}
+
+static enum client_state follow_streams(struct client *client)
+{
+    struct caller *caller = &client->caller;
+    struct part first;
+    for (struct stream *stream; (stream = http2_accept(client->http2, &first));) {
+        client->unrecorded = false;
+        timer_set(&client->timer, NEVER);
+        exchange_start(caller, stream, first);
+    }
+    if (worker.draining || caller->dismissed)
+        http2_retire(client->http2);
+    if (!LIST_EMPTY(&caller->exchanges))
+        return CLIENT_MULTIPLEXED;
+
+    /* The last bytes of replies may still be waiting for the client to make room for them. */
+    const struct timeouts *timeouts = &worker.settings.timeouts;
+    bool sending = http2_has_streams(client->http2);
+    if (!timer_is_set(&client->timer) || sending != client->sending)
+        timer_set_in(&client->timer, sending ? timeouts->idle : timeouts->keepalive);
+    client->sending = sending;
+    if (!http2_is_over(client->http2) && !caller->dismissed && !timer_is_due(&client->timer))
+        return CLIENT_MULTIPLEXED;
+
+    http2_take_leave(client->http2);
+    http2_free(TAKE(client->http2));
+    client->connection->owner = &client->task;
+    if (arrival_refuses_late(client))
+        return CLIENT_BUSY;
+    connection_close(client->connection, CLOSE_LINGERING);
+    return CLIENT_CLOSING;
+}
+
 static enum client_state sniff(struct client *client)
 {
     struct slice first = buffer_slice(&client->connection->input);
-    if (!first.length)
+    struct slice preface = slice_first(SLICE(HTTP2_PREFACE), strlen("PRI *"));
+    if (first.length < preface.length && slice_starts_with(preface, first))
         return client_has_lapsed(client) ? client_close(client) : CLIENT_CONNECTED;
     client->caller.scheme = first.data[0] == TLS_HANDSHAKE_RECORD ? SCHEME_HTTPS : SCHEME_HTTP;
+    if (slice_starts_with(first, preface) && client->caller.identified)
+        return start_http2(client);
     return client->caller.scheme == SCHEME_HTTPS
                ? CLIENT_AWAITING_TURN
                : await_request(client, worker.settings.timeouts.head);
@@ -154,7 +197,9 @@ static enum client_state shake_hands(struct client *client)
 {
     const struct connection *connection = client->connection;
     if (!connection->handshaking)
-        return await_request(client, worker.settings.timeouts.keepalive);
+        return tls_chose_http2(connection->tls)
+                   ? start_http2(client)
+                   : await_request(client, worker.settings.timeouts.keepalive);
     if (client->expected.mismatched)
         return client_refuse(client, REASON_HOST_MISMATCH);
     if (connection->inflow != INFLOW_OPEN)
@@ -171,6 +216,7 @@ static enum client_state await_close(struct client *client)
 static void free_client(struct client *client)
 {
     LIST_REMOVE(client, link);
+    http2_free(client->http2);
     forget_leaf(client);
     caller_leave(&client->caller);
     timer_stop(&client->timer);
@@ -195,12 +241,13 @@ static void advance(struct task *task)
         [CLIENT_AWAITING_TURN] = await_turn,
         [CLIENT_AWAITING_LEAF] = await_leaf,
         [CLIENT_HANDSHAKING] = shake_hands,
+        [CLIENT_MULTIPLEXED] = follow_streams,
         [CLIENT_CLOSING] = await_close,
     };
     struct client *client = CONTAINER_OF(task, struct client, task);
     while (client->state != CLIENT_CLOSED) {
         bool closes = client->caller.dismissed && client->state != CLIENT_BUSY &&
-                      client->state != CLIENT_CLOSING;
+                      client->state != CLIENT_MULTIPLEXED && client->state != CLIENT_CLOSING;
         enum client_state next = closes ? client_close(client) : steps[client->state](client);
         if (next == client->state)
             return;

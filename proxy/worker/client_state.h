@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "proxy/http/http2.h"
 #include "proxy/net/tls.h"
 #include "proxy/worker/doorway.h"
 #include "proxy/worker/exchange.h"
@@ -23,6 +24,7 @@ enum client_state {
     CLIENT_AWAITING_TURN,
     CLIENT_AWAITING_LEAF,
     CLIENT_HANDSHAKING,
+    CLIENT_MULTIPLEXED, /* it speaks HTTP/2, and has any number of exchanges */
 
     CLIENT_CLOSING, /* it keeps its seat until its descriptor is free */
     CLIENT_CLOSED,
@@ -36,6 +38,8 @@ struct client {
     struct caller caller;
     struct connection *connection; /* NULL once it has been freed */
     struct http1 http1;
+    struct http2 *http2;
+    bool sending; /* its timer is for HTTP/2 streams whose exchanges have ended */
 
     struct doorway doorway;
     bool unrecorded; /* it was captured, and has not yet had an exchange */

@@ -54,7 +54,7 @@ static void send_part(struct stream *stream, const struct part *part)
 struct part doorway_start(struct doorway *doorway, struct http1 *http1, bool socks,
                           const struct authority *to)
 {
-    static const struct stream_methods methods = {watch, receive, room, send_part};
+    static const struct stream_methods methods = {watch, receive, room, send_part, watch};
     *doorway = (struct doorway){.stream.methods = &methods, .http1 = http1, .socks = socks};
     http1_start(http1, http1->connection, PEER_CLIENT);
     http1_become_tunnel(http1);

@@ -21,6 +21,8 @@
  */
 #define SILENT_CLIENT_TIME (3 * SECOND)
 
+#define TRIES_MAX 4
+
 struct exchange_list exchanges;
 
 static const char *host_of(const struct exchange *exchange)
@@ -120,6 +122,22 @@ static enum stage parse(struct exchange *exchange)
     return STAGE_ADMIT;
 }
 
+static enum stage refuse_for_share(struct exchange *exchange)
+{
+    return refuse(exchange, REASON_OVERLOADED,
+                  "This sandbox holds its whole share of the proxy's connections.");
+}
+
+static enum stage take_seat(struct exchange *exchange)
+{
+    struct caller *caller = exchange->caller;
+    if (caller->seat_in_use && !seat_take_extra(exchange->tenant))
+        return refuse_for_share(exchange);
+    exchange->seat = caller->seat_in_use ? SEAT_EXTRA : SEAT_CALLERS;
+    caller->seat_in_use = true;
+    return STAGE_DECIDE_ON_NAME;
+}
+
 /* A connection that is not admitted does not stay. */
 static enum stage admit(struct exchange *exchange)
 {
@@ -129,12 +147,11 @@ static enum stage admit(struct exchange *exchange)
     bool stands = !tenant->gone && !tenant->tenancy.paused;
     enum reason unseated = stands ? caller_seat(caller, &shortfall) : REASON_NONE;
     if (stands && !unseated)
-        return STAGE_DECIDE_ON_NAME;
+        return take_seat(exchange);
 
     caller->dismissed = true;
     if (unseated == REASON_OVERLOADED)
-        return refuse(exchange, unseated,
-                      "This sandbox holds its whole share of the proxy's connections.");
+        return refuse_for_share(exchange);
     return stands ? refuse_for_limit(exchange, shortfall) : refuse_for_standing(exchange);
 }
 
@@ -232,10 +249,21 @@ static enum stage resolve(struct exchange *exchange)
     return STAGE_DECIDE_ON_ADDRESSES;
 }
 
+/* A WebSocket takes over a whole connection. In the clear, nothing says what the origin speaks. */
+static enum version version_for(const struct exchange *exchange)
+{
+    if (exchange->request->websocket || exchange->needs_http1)
+        return VERSION_1;
+    if (exchange->question.scheme == SCHEME_HTTPS)
+        return VERSION_EITHER;
+    return exchange->caller->multiplexed ? VERSION_2 : VERSION_1;
+}
+
 static struct route route_to(const struct exchange *exchange, struct address address)
 {
     const struct question *question = &exchange->question;
-    return (struct route){exchange->tenant->serial, question->scheme, &question->to, address};
+    return (struct route){exchange->tenant->serial, question->scheme, &question->to, address,
+                          version_for(exchange)};
 }
 
 static bool is_safe_to_repeat(const struct exchange *exchange)
@@ -260,6 +288,11 @@ static enum stage start_dial(struct exchange *exchange, const struct addresses *
     exchange->has_address = false;
     if (prepare_injection(exchange, &rehearsal) == STAGE_RECORD)
         return STAGE_RECORD;
+    struct route route = route_to(exchange, vetted->items[0]);
+    if (!exchange->has_waited && !scout_set_out(&exchange->scout, &route, &exchange->task)) {
+        timer_set_in(&exchange->timer, SCOUT_WAIT_MAX);
+        return STAGE_AWAIT_SCOUT;
+    }
     exchange->dial = dial_start(vetted, exchange->question.to.port, &exchange->task);
     timer_set_in(&exchange->timer, worker.settings.timeouts.connect);
     return STAGE_DIAL;
@@ -290,14 +323,23 @@ static enum stage decide_on_addresses(struct exchange *exchange)
         exchange_adopt(exchange, &decision, address);
         vetted.items[vetted.count++] = *address;
         struct route route = route_to(exchange, *address);
-        if (!exchange->retried)
-            exchange->upstream =
-                upstream_reuse(&route, !is_safe_to_repeat(exchange), &exchange->task);
+        if (!exchange->needs_new)
+            exchange->upstream = upstream_reuse(&route, !is_safe_to_repeat(exchange));
         exchange->reused = exchange->upstream != NULL;
         if (exchange->reused)
             return STAGE_INJECT;
     }
     return vetted.count ? start_dial(exchange, &vetted) : turn_back(exchange);
+}
+
+static enum stage await_scout(struct exchange *exchange)
+{
+    if (exchange->scout.state == SCOUT_WAITING && !timer_is_due(&exchange->timer))
+        return STAGE_AWAIT_SCOUT;
+    scout_end(&exchange->scout);
+    exchange->has_waited = true;
+    exchange->needs_new = false;
+    return STAGE_DECIDE_ON_ADDRESSES;
 }
 
 static enum stage wait_to_connect(struct exchange *exchange)
@@ -334,6 +376,10 @@ static enum stage verify(struct exchange *exchange)
 {
     const char *failure;
     if (upstream_is_ready(exchange->upstream, &failure)) {
+        if (!upstream_is_multiplexed(exchange->upstream))
+            scout_report_http1(&exchange->scout);
+        scout_end(&exchange->scout);
+
         /* Any of the addresses may have won, and the policy may have changed meanwhile. */
         struct decision decision;
         exchange_judge(exchange, &exchange->address, &decision);
@@ -351,7 +397,8 @@ static enum stage verify(struct exchange *exchange)
 static enum stage inject_and_send(struct exchange *exchange)
 {
     struct relay *relay = &exchange->relay;
-    relay->origin = upstream_stream(exchange->upstream);
+    relay->origin = upstream_stream(exchange->upstream, &exchange->task);
+    relay->keeps_body |= !exchange->tries++ && upstream_is_multiplexed(exchange->upstream);
     relay->tenant = exchange->tenant;
     exchange->progressed = clock_steady();
     if (exchange->decision.tunnel) {
@@ -369,8 +416,8 @@ static enum stage inject_and_send(struct exchange *exchange)
     struct head *head = injection->head ? injection->head : exchange->request;
     stream_send(relay->origin, &(struct part){.kind = PART_HEAD, .head = head});
     injection_forget_head(injection);
-    if (relay->up == LEG_DONE) /* on a second try */
-        stream_send(relay->origin, &(struct part){.kind = PART_END});
+    if (exchange->tries > 1)
+        relay_resend(relay);
     return STAGE_STREAM;
 }
 
@@ -400,6 +447,19 @@ static enum stage wait_for_progress(struct exchange *exchange)
     return STAGE_STREAM;
 }
 
+/* The origin turned it away unread, or closed an idle connection just as we took it from the pool.
+ */
+static bool may_try_again(const struct exchange *exchange)
+{
+    const struct relay *relay = &exchange->relay;
+    if (relay->reason != REASON_UPSTREAM_ERROR || exchange->tries == TRIES_MAX)
+        return false;
+    if (relay->fault.unprocessed)
+        return relay->keeps_body;
+    return exchange->reused && relay->fault.untouched && relay->up == LEG_DONE &&
+           is_safe_to_repeat(exchange);
+}
+
 static enum stage stream(struct exchange *exchange)
 {
     struct relay *relay = &exchange->relay;
@@ -413,14 +473,14 @@ static enum stage stream(struct exchange *exchange)
     if (relay->reason == REASON_BUDGET_SPENT)
         return refuse_for_limit(exchange, relay->shortfall);
 
-    /* The origin closed an idle connection just as we took it from the pool. */
-    if (exchange->reused && relay->reason == REASON_UPSTREAM_ERROR && relay->fault.untouched &&
-        relay->up == LEG_DONE && is_safe_to_repeat(exchange)) {
-        upstream_release(TAKE(exchange->upstream));
-        exchange->retried = true;
-        return STAGE_DECIDE_ON_ADDRESSES;
-    }
-    return refuse_for_fault(exchange, relay->reason, relay->fault);
+    if (!may_try_again(exchange))
+        return refuse_for_fault(exchange, relay->reason, relay->fault);
+
+    upstream_release(TAKE(exchange->upstream), TAKE(relay->origin));
+    exchange->needs_http1 |= relay->fault.wants_http1;
+    exchange->needs_new = !relay->fault.unprocessed || exchange->tries > 1;
+    exchange->has_waited = exchange->needs_new;
+    return STAGE_DECIDE_ON_ADDRESSES;
 }
 
 static void record_and_free(struct exchange *exchange)
@@ -432,7 +492,11 @@ static void record_and_free(struct exchange *exchange)
 
     struct caller *caller = exchange->caller;
     LIST_REMOVE(exchange, of_caller);
-    stream_watch(exchange->relay.client, caller->task);
+    stream_release(exchange->relay.client, caller->task);
+    if (exchange->seat == SEAT_CALLERS)
+        caller->seat_in_use = false;
+    else if (exchange->seat == SEAT_EXTRA)
+        seat_return_extra(exchange->tenant);
     task_post(caller->task);
 
     LIST_REMOVE(exchange, link);
@@ -441,7 +505,8 @@ static void record_and_free(struct exchange *exchange)
     turn_end(&exchange->lookup_turn);
     lookup_cancel(&exchange->lookup);
     dial_free(exchange->dial);
-    upstream_release(exchange->upstream);
+    scout_end(&exchange->scout);
+    upstream_release(exchange->upstream, exchange->relay.origin);
     relay_free(&exchange->relay);
     injection_free(&exchange->injection);
     question_free(&exchange->question);
@@ -461,6 +526,7 @@ static void advance(struct task *task)
         [STAGE_DECIDE_ON_NAME] = decide_on_name,
         [STAGE_RESOLVE] = resolve,
         [STAGE_DECIDE_ON_ADDRESSES] = decide_on_addresses,
+        [STAGE_AWAIT_SCOUT] = await_scout,
         [STAGE_DIAL] = dial,
         [STAGE_VERIFY] = verify,
         [STAGE_INJECT] = inject_and_send,
@@ -468,7 +534,11 @@ static void advance(struct task *task)
     };
     struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
     while (exchange->stage != STAGE_RECORD) {
-        enum stage next = stages[exchange->stage](exchange);
+        /* A client that opens streams and resets them must not leave look-ups and dials behind. */
+        bool abandoned = exchange->stage >= STAGE_RESOLVE && exchange->stage < STAGE_STREAM &&
+                         stream_room(exchange->relay.client) == ROOM_NEVER;
+        enum stage next = abandoned ? refuse(exchange, REASON_CLIENT_CLOSED, "The client has gone.")
+                                    : stages[exchange->stage](exchange);
         if (next == exchange->stage)
             return;
         exchange->stage = next;

@@ -9,7 +9,7 @@
 #include "proxy/worker/exchange.h"
 #include "proxy/worker/refusal.h"
 #include "proxy/worker/relay.h"
-#include "proxy/worker/upstream.h"
+#include "proxy/worker/scout.h"
 
 enum stage {
     STAGE_IDENTIFY,
@@ -18,6 +18,7 @@ enum stage {
     STAGE_DECIDE_ON_NAME,
     STAGE_RESOLVE,
     STAGE_DECIDE_ON_ADDRESSES,
+    STAGE_AWAIT_SCOUT,
     STAGE_DIAL,
     STAGE_VERIFY,
     STAGE_INJECT,
@@ -35,6 +36,11 @@ struct exchange {
     struct head *request;     /* NULL if it was malformed */
     struct buffer host_field; /* for a request that came without one */
     struct tenant *tenant;    /* its caller's, once it is identified */
+    enum {
+        SEAT_NONE,
+        SEAT_CALLERS,
+        SEAT_EXTRA
+    } seat;
     uint64_t id;
     int64_t began, progressed;
 
@@ -49,7 +55,10 @@ struct exchange {
     struct address address;
     bool has_address; /* the one that is connected, or that was refused */
     struct upstream *upstream;
-    bool reused, retried;
+    struct scout scout;
+    bool reused, has_waited, needs_http1;
+    bool needs_new; /* connection, as one from the pool has failed it */
+    unsigned tries;
 
     struct injection injection;
     struct relay relay;

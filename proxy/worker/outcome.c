@@ -123,11 +123,21 @@ static void discard_request(struct stream *client)
 void exchange_send_refusal(struct exchange *exchange)
 {
     struct relay *relay = &exchange->relay;
-    if (relay->status || exchange->refusal.reason == REASON_CLIENT_CLOSED)
+    bool grpc =
+        exchange->request && exchange->caller->multiplexed && head_is_grpc(exchange->request);
+    if (exchange->refusal.reason == REASON_CLIENT_CLOSED)
         return;
+    if (relay->status) {
+        if (grpc && relay->grpc && relay->down != LEG_DONE)
+            refusal_send_grpc(relay->client, &exchange->refusal, true);
+        return;
+    }
     if (exchange->request && relay->up != LEG_DONE)
         discard_request(relay->client);
-    refusal_send(relay->client, &exchange->refusal);
+    if (grpc)
+        refusal_send_grpc(relay->client, &exchange->refusal, false);
+    else
+        refusal_send(relay->client, &exchange->refusal);
     relay->status = exchange->refusal.status;
 }
 

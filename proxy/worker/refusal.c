@@ -3,10 +3,16 @@
 #include "common/text.h"
 
 #define FIELDS_MAX 5
+#define GRPC_MESSAGE_MAX 2000 /* its clients take 8 KiB of metadata */
 
 static void add_field(struct head *head, const char *name, struct slice value)
 {
     head_add(head, (struct field){.name = slice_of(name), .value = value});
+}
+
+static void add_proxy_status(struct buffer *out, const struct reason_info *info)
+{
+    buffer_printf(out, "eclusa; error=%s; details=\"%s\"", info->proxy_error, info->code);
 }
 
 void refusal_send(struct stream *client, const struct refusal *refusal)
@@ -20,7 +26,7 @@ void refusal_send(struct stream *client, const struct refusal *refusal)
     if (refusal->preset)
         buffer_printf(&phrase, "; the preset %s would", refusal->preset);
     buffer_add_char(&phrase, ')');
-    buffer_printf(&proxy_status, "eclusa; error=%s; details=\"%s\"", info->proxy_error, info->code);
+    add_proxy_status(&proxy_status, info);
     buffer_printf(&body, "{\"error\":\"%s\",\"message\":", info->code);
     text_add_json(&body, buffer_slice(&refusal->message));
     buffer_add_string(&body, "}\n");
@@ -42,6 +48,48 @@ void refusal_send(struct stream *client, const struct refusal *refusal)
         add_field(head, "Retry-After", buffer_slice(&seconds));
     }
     stream_reply(client, head, buffer_slice(&body));
+}
+
+static const char *grpc_status_of(unsigned status)
+{
+    switch (status) {
+    case 403:
+        return "7"; /* PERMISSION_DENIED */
+    case 407:
+        return "16"; /* UNAUTHENTICATED */
+    case 429:
+        return "8"; /* RESOURCE_EXHAUSTED */
+    default:
+        return status >= 500 ? "14" : "13"; /* UNAVAILABLE, INTERNAL */
+    }
+}
+
+void refusal_send_grpc(struct stream *client, const struct refusal *refusal, bool has_begun)
+{
+    const struct reason_info *info = reason_info(refusal->reason);
+    struct slice text = slice_first(buffer_slice(&refusal->message), GRPC_MESSAGE_MAX);
+    SCOPED_BUFFER(message);
+    SCOPED_BUFFER(proxy_status);
+    add_proxy_status(&proxy_status, info);
+    buffer_printf(&message, "eclusa: %s: ", info->code);
+    for (size_t i = 0; i < text.length; i++) {
+        uint8_t c = (uint8_t)text.data[i];
+        bool plain = (c > ' ' && c < 0x7f && c != '%') || (c == ' ' && i + 1 < text.length);
+        buffer_printf(&message, plain ? "%c" : "%%%02X", c);
+    }
+
+    CLEANUP(head_free_at) struct head *head = head_new(FIELDS_MAX, NULL);
+    add_field(head, "grpc-status", slice_of(grpc_status_of(refusal->status)));
+    add_field(head, "grpc-message", buffer_slice(&message));
+    add_field(head, "Proxy-Status", buffer_slice(&proxy_status));
+    if (has_begun) {
+        stream_send(client, &(struct part){.kind = PART_END, .head = head});
+        return;
+    }
+    head->status = 200;
+    add_field(head, "Content-Type", SLICE("application/grpc"));
+    stream_send(client, &(struct part){.kind = PART_HEAD, .head = head});
+    stream_send(client, &(struct part){.kind = PART_END});
 }
 
 void refusal_free(struct refusal *refusal)

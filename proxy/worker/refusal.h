@@ -17,4 +17,7 @@ struct refusal {
 };
 
 void refusal_send(struct stream *client, const struct refusal *refusal);
+/* A gRPC client shows only a gRPC status, which can also end a reply that has begun. */
+void refusal_send_grpc(struct stream *client, const struct refusal *refusal, bool has_begun);
+
 void refusal_free(struct refusal *refusal);

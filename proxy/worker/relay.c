@@ -15,6 +15,12 @@ static enum relay_result blame_client(struct relay *relay, struct part part)
                    part);
 }
 
+static void forget_body(struct relay *relay)
+{
+    relay->keeps_body = false;
+    buffer_free(&relay->body);
+}
+
 /* Sends as much as the budget allows. */
 static void send_data(struct relay *relay, enum measure direction, struct slice data)
 {
@@ -24,6 +30,10 @@ static void send_data(struct relay *relay, enum measure direction, struct slice 
     if (paid.length < data.length)
         relay->reason = REASON_BUDGET_SPENT;
     *(up ? &relay->bytes_up : &relay->bytes_down) += paid.length;
+    if (up && relay->keeps_body && relay->bytes_up > KEPT_BODY_MAX)
+        forget_body(relay);
+    else if (up && relay->keeps_body)
+        buffer_add(&relay->body, paid);
     if (paid.length)
         stream_send(up ? relay->origin : relay->client,
                     &(struct part){.kind = PART_DATA, .data = paid});
@@ -64,9 +74,11 @@ static bool screen_hello(struct relay *relay, struct slice data)
 static bool end_upload(struct relay *relay, struct part end)
 {
     CLEANUP(head_free_at) struct head *trailers = end.head;
-    if (trailers)
+    if (trailers) {
         inject_clean_trailers(&relay->tenant->sandbox->secrets, relay->grants, relay->host,
                               trailers);
+        forget_body(relay);
+    }
     /* One byte may be another protocol's whole say. More is a hello that was never finished. */
     if (buffer_length(&relay->hello) > 1)
         return false;
@@ -112,6 +124,8 @@ static enum relay_result move_up(struct relay *relay)
 
 static void note_reply(struct relay *relay, const struct head *reply)
 {
+    forget_body(relay);
+    relay->grpc = reply->status == 200 && reply->body == BODY_STREAMED && head_is_grpc(reply);
     if (reply->status >= 200 || reply->websocket)
         relay->status = reply->status;
     if (reply->websocket) {
@@ -164,7 +178,11 @@ static enum relay_result watch_client(struct relay *relay, enum relay_result oth
 enum relay_result relay_run(struct relay *relay)
 {
     bool was_tunnel = relay->tunnel;
+    bool was_answered = relay->down == LEG_DONE;
     enum relay_result up = move_up(relay);
+    if (up == RELAY_FAILED && was_answered && relay->reason == REASON_CLIENT_CLOSED &&
+        stream_room(relay->client) == ROOM_NEVER)
+        return RELAY_FINISHED; /* as a gRPC client does, once it has its status */
     enum relay_result down = up == RELAY_FAILED ? up : move_down(relay);
     /* A WebSocket's first frames may have been waiting behind its handshake. */
     if (down == RELAY_FAILED || (relay->tunnel != was_tunnel && move_up(relay) == RELAY_FAILED))
@@ -178,7 +196,19 @@ enum relay_result relay_run(struct relay *relay)
     return relay->up == LEG_DONE && !relay->tunnel ? watch_client(relay, result) : result;
 }
 
+void relay_resend(struct relay *relay)
+{
+    if (buffer_length(&relay->body))
+        stream_send(relay->origin,
+                    &(struct part){.kind = PART_DATA, .data = buffer_slice(&relay->body)});
+    if (relay->up == LEG_DONE)
+        stream_send(relay->origin, &(struct part){.kind = PART_END});
+    else
+        relay->up = LEG_FLOWING;
+}
+
 void relay_free(struct relay *relay)
 {
+    buffer_free(&relay->body);
     buffer_free(&relay->hello);
 }

@@ -1,7 +1,7 @@
 /*
  * Moves the rest of a request to the origin and the reply to the client, both at once, and never
  * faster than the receiving side takes it. It holds no bytes itself, except the start of a tunnel
- * while it might be a TLS hello.
+ * while it might be a TLS hello, and a short body that the origin may yet turn away unread.
  */
 #pragma once
 
@@ -9,6 +9,8 @@
 #include "proxy/http/stream.h"
 #include "proxy/worker/tenant.h"
 #include "secrets/inject.h"
+
+#define KEPT_BODY_MAX (256 * KIB)
 
 enum leg {
     LEG_FLOWING,
@@ -28,6 +30,10 @@ struct relay {
     uint64_t bytes_up, bytes_down;
     bool client_silent; /* it has closed its side, and may have gone */
 
+    bool keeps_body; /* `body` is all that has gone up */
+    struct buffer body;
+    bool grpc; /* the reply is gRPC's, whose trailers can tell of a failure */
+
     bool hello_passed;
     struct buffer hello;
 
@@ -46,4 +52,7 @@ enum relay_result {
 
 /* Moves all that can move now. */
 MUST_USE enum relay_result relay_run(struct relay *relay);
+/* Sends a new origin, after the head, what the last one had been sent. */
+void relay_resend(struct relay *relay);
+
 void relay_free(struct relay *relay);

@@ -230,7 +230,8 @@ TEST(a_head_says_whether_its_connection_goes_on)
     for (EACH(row, rows)) {
         size_t size;
         struct part part = head_parse(&parser, BLOCK_REQUEST, slice_of(row->text), &size);
-        expect(row->text, part.kind == PART_HEAD && parser.last_on_connection == row->last);
+        expect(row->text,
+               part.kind == PART_HEAD && parser.envelope.last_on_connection == row->last);
         head_free(part.head);
     }
 }
