@@ -39,6 +39,39 @@ static size_t receive(struct connection *connection, char *out, size_t size)
     return 0;
 }
 
+/* What the peer sent: the socket's bytes, less a carrier's TLS, whose end is the socket's end. */
+static size_t receive_carried(struct connection *connection, char *out, size_t size)
+{
+    SSL *carrier = connection->carrier;
+    size_t total = 0, count;
+    if (!carrier || connection->socket_inflow != INFLOW_OPEN)
+        return receive(connection, out, size);
+    while (SSL_read_ex(carrier, out + total, size - total, &count) == 1) {
+        total += count;
+        if (total == size || !SSL_has_pending(carrier))
+            return total;
+    }
+    int error = SSL_get_error(carrier, 0);
+    if (error == SSL_ERROR_ZERO_RETURN) {
+        connection->socket_inflow = INFLOW_ENDED;
+    } else if (error != SSL_ERROR_WANT_READ) {
+        connection->socket_inflow = INFLOW_FAILED;
+        connection->failure = openssl_take_error();
+    }
+    return total;
+}
+
+static bool carrier_has_more(const struct connection *connection)
+{
+    return connection->carrier &&
+           (SSL_has_pending(connection->carrier) || connection->socket_inflow != INFLOW_OPEN);
+}
+
+static bool is_carriers(const struct connection *connection, const BIO *bio)
+{
+    return connection->carrier && bio == SSL_get_rbio(connection->carrier);
+}
+
 /*
  * OpenSSL's view of the socket. It never sees the end or an error, which we keep apart ourselves,
  * and its writes never block, so SSL_write always takes everything.
@@ -47,10 +80,14 @@ static int transport_read(BIO *bio, char *out, size_t size, size_t *count)
 {
     struct connection *connection = BIO_get_data(bio);
     struct slice early = slice_first(buffer_slice(&connection->early), size);
-    *count = early.length ? early.length : receive(connection, out, size);
-    if (early.length) {
+    if (is_carriers(connection, bio)) {
+        *count = receive(connection, out, size);
+    } else if (early.length) {
+        *count = early.length;
         memcpy(out, early.data, early.length);
         buffer_consume(&connection->early, early.length);
+    } else {
+        *count = receive_carried(connection, out, size);
     }
     BIO_clear_retry_flags(bio);
     if (!*count)
@@ -62,6 +99,8 @@ static int transport_write(BIO *bio, const char *bytes, size_t size, size_t *cou
 {
     struct connection *connection = BIO_get_data(bio);
     BIO_clear_retry_flags(bio);
+    if (connection->carrier && !is_carriers(connection, bio))
+        return SSL_write_ex(connection->carrier, bytes, size, count);
     if (buffer_length(&connection->unsent) > UNSENT_MAX)
         return 0;
     buffer_add_bytes(&connection->unsent, bytes, size);
@@ -90,9 +129,15 @@ static BIO *transport_new(struct connection *connection)
     return bio;
 }
 
+/* What the owner's bytes go into first. NULL if that is the socket. */
+static SSL *top_layer(const struct connection *connection)
+{
+    return connection->tls ? connection->tls : connection->carrier;
+}
+
 static void fail_tls(struct connection *connection)
 {
-    long verdict = SSL_get_verify_result(connection->tls);
+    long verdict = SSL_get_verify_result(top_layer(connection));
     const char *reason = openssl_take_error();
     connection->failure = verdict == X509_V_OK ? reason : X509_verify_cert_error_string(verdict);
     connection->inflow = INFLOW_FAILED;
@@ -133,8 +178,9 @@ static size_t decrypt(struct connection *connection, char *out, size_t size)
             break;
         }
         total += count;
-        connection->tls_has_more =
-            SSL_has_pending(connection->tls) || buffer_length(&connection->early);
+        connection->tls_has_more = SSL_has_pending(connection->tls) ||
+                                   buffer_length(&connection->early) ||
+                                   carrier_has_more(connection);
     } while (connection->tls_has_more && total < size);
 
     if (!buffer_length(&connection->early))
@@ -153,10 +199,12 @@ static bool fill_input(struct connection *connection)
 
     char *out = buffer_reserve(&connection->input, room);
     size_t count =
-        connection->tls ? decrypt(connection, out, room) : receive(connection, out, room);
+        connection->tls ? decrypt(connection, out, room) : receive_carried(connection, out, room);
     buffer_commit(&connection->input, count);
-    if (!connection->tls)
+    if (!connection->tls) {
         connection->inflow = connection->socket_inflow;
+        connection->tls_has_more = carrier_has_more(connection);
+    }
     return count || connection->inflow != INFLOW_OPEN || was_handshaking != connection->handshaking;
 }
 
@@ -167,7 +215,7 @@ static void encrypt_queued(struct connection *connection)
     if (plaintext.length && connection->outflow != OUTFLOW_FAILED) {
         /* Room for every record and its overhead at once. */
         buffer_reserve(&connection->unsent, plaintext.length + plaintext.length / 256 + 64);
-        if (SSL_write_ex(connection->tls, plaintext.data, plaintext.length, &written) != 1) {
+        if (SSL_write_ex(top_layer(connection), plaintext.data, plaintext.length, &written) != 1) {
             fail_tls(connection);
             connection->outflow = OUTFLOW_FAILED;
         }
@@ -201,8 +249,10 @@ static bool flush(struct connection *connection)
 
     bool waiting = possible && buffer_length(&connection->unsent);
     watch_enable(&connection->writable, waiting);
-    if (!waiting)
+    if (!waiting) {
         buffer_free(&connection->unsent);
+        connection->unsent.secret = false;
+    }
     if (!waiting && connection->outflow == OUTFLOW_ENDING) {
         shutdown(connection->fd, SHUT_WR);
         connection->outflow = OUTFLOW_ENDED;
@@ -220,6 +270,7 @@ static void destroy(struct connection *connection, bool reset)
     task_cancel(&connection->service);
     descriptor_close(&connection->fd);
     SSL_free(connection->tls);
+    SSL_free(connection->carrier);
     buffer_free(&connection->input);
     buffer_free(&connection->early);
     buffer_free(&connection->plaintext);
@@ -330,12 +381,23 @@ void connection_start_tls(struct connection *connection, SSL *tls)
 {
     BIO *transport = transport_new(connection);
     SSL_set_bio(tls, transport, transport);
+    encrypt_queued(connection); /* what was written before is not for this peer */
     connection->tls = tls;
     connection->early = connection->input;
     connection->input = (struct buffer){0};
     connection->inflow = INFLOW_OPEN;
     connection->handshaking = connection->tls_has_more = true;
     task_post(&connection->service);
+}
+
+void connection_sink_tls(struct connection *connection)
+{
+    encrypt_queued(connection);
+    connection->carrier = TAKE(connection->tls);
+    if (connection->inflow == INFLOW_UNCONFIRMED)
+        connection->inflow = INFLOW_ENDED;
+    if (connection->inflow != INFLOW_OPEN)
+        connection->socket_inflow = connection->inflow;
 }
 
 void connection_consume(struct connection *connection, size_t size)
@@ -346,7 +408,7 @@ void connection_consume(struct connection *connection, size_t size)
 
 struct buffer *connection_output(struct connection *connection, bool secret)
 {
-    struct buffer *output = connection->tls ? &connection->plaintext : &connection->unsent;
+    struct buffer *output = top_layer(connection) ? &connection->plaintext : &connection->unsent;
     output->secret |= secret;
     task_post(&connection->service);
     return output;
@@ -370,6 +432,9 @@ void connection_end(struct connection *connection, bool confirmed)
         return;
     if (connection->tls && confirmed && !connection->handshaking &&
         connection->inflow != INFLOW_FAILED && SSL_shutdown(connection->tls) < 0)
+        ERR_clear_error();
+    if (connection->carrier && connection->socket_inflow != INFLOW_FAILED &&
+        SSL_shutdown(connection->carrier) < 0)
         ERR_clear_error();
     connection->outflow = OUTFLOW_ENDING;
     task_post(&connection->service);

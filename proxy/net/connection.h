@@ -48,6 +48,7 @@ struct connection {
     /* The rest is private. */
     int fd;
     const char *failure;
+    SSL *carrier;            /* TLS with a proxy, beneath all else */
     struct buffer early;     /* ciphertext that was read before TLS began */
     struct buffer plaintext; /* written, and not yet encrypted */
     struct buffer unsent;
@@ -68,6 +69,12 @@ struct connection *connection_new(int fd, struct task *owner);
 
 /* Takes over `tls` and starts its handshake, with any unconsumed input as the first bytes. */
 void connection_start_tls(struct connection *connection, SSL *tls);
+
+/*
+ * Makes the TLS that has been set up a part of the socket, as it is only with a proxy on the way.
+ * The connection is then as if in the clear, and can start TLS again.
+ */
+void connection_sink_tls(struct connection *connection);
 
 /* The consumed bytes stay readable until the running task ends. */
 void connection_consume(struct connection *connection, size_t size);
