@@ -146,6 +146,7 @@ libeclusa_a_SOURCES = \
 	secrets/inject.c secrets/inject.h \
 	secrets/keyring.c secrets/keyring.h \
 	secrets/lookalike.c secrets/lookalike.h \
+	secrets/proxy_password.c secrets/proxy_password.h \
 	secrets/seal.c secrets/seal.h \
 	secrets/secret.c secrets/secret.h \
 	secrets/service.c secrets/service.h \
@@ -167,6 +168,7 @@ libeclusa_a_SOURCES = \
 	proxy/net/dns_message.c proxy/net/dns_message.h \
 	proxy/net/hello.c proxy/net/hello.h \
 	proxy/net/loop.c proxy/net/loop.h \
+	proxy/net/parent.c proxy/net/parent.h \
 	proxy/net/resolver.c proxy/net/resolver.h \
 	proxy/net/slots.c proxy/net/slots.h \
 	proxy/net/socket.c proxy/net/socket.h \
@@ -188,9 +190,11 @@ libeclusa_a_SOURCES = \
 	proxy/worker/caller.c proxy/worker/caller.h \
 	proxy/worker/client.c proxy/worker/client.h \
 	proxy/worker/client_state.h \
+	proxy/worker/crossing.c proxy/worker/crossing.h \
 	proxy/worker/doorway.c proxy/worker/doorway.h \
 	proxy/worker/exchange.c proxy/worker/exchange.h \
 	proxy/worker/exchange_state.h \
+	proxy/worker/forward.c proxy/worker/forward.h \
 	proxy/worker/identity.c proxy/worker/identity.h \
 	proxy/worker/leaves.c proxy/worker/leaves.h \
 	proxy/worker/nameserver.c proxy/worker/nameserver.h \
@@ -226,6 +230,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/status.c \
 	proxy/keeper/summary.c \
 	proxy/keeper/trust.c \
+	proxy/keeper/upstream_proxy.c \
 	cell/bubblewrap.c cell/bubblewrap.h \
 	cell/filter.c cell/filter.h \
 	cell/init.c cell/init.h \

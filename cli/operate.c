@@ -136,6 +136,17 @@ static enum status health_of(const json_t *instance)
     return well ? STATUS_YES : STATUS_NO;
 }
 
+static void print_upstream_proxy(const json_t *proxy)
+{
+    const char *manner = json_is_true(json_object_get(proxy, "resolves")) ? "by name"
+                         : json_is_true(json_object_get(proxy, "forwards"))
+                             ? "by address, and plain HTTP by name"
+                             : "by address";
+    print_line("  through    %s, %s, with %s password", json_text(proxy, "url"), manner,
+               json_count(proxy, "password_version") ? "the stored" : "no");
+    print_each("except", json_object_get(proxy, "except"));
+}
+
 static void print_instance(const json_t *instance)
 {
     printf("instance %lld: ", json_count(instance, "pid"));
@@ -154,6 +165,8 @@ static void print_instance(const json_t *instance)
     print_each("listening", json_object_get(instance, "listeners"));
     print_each("capturing", json_object_get(instance, "transparent"));
     print_each("dns", json_object_get(instance, "dns"));
+    if (json_object_get(instance, "upstream_proxy"))
+        print_upstream_proxy(json_object_get(instance, "upstream_proxy"));
     const json_t *run = json_object_get(instance, "run");
     if (run)
         print_line("  sandbox    %s: %s, in %s", json_text(run, "name"), json_text(run, "command"),

@@ -132,7 +132,7 @@ static enum status set(struct invocation *invocation)
 
     CLEANUP(json_decref_at) json_t *replies = NULL;
     enum status status = shelf_announce(&shelf, invocation, "secret_set", secret, &replies);
-    if (status == STATUS_YES && !sandbox_name &&
+    if (status == STATUS_YES && !sandbox_name && !slice_is(secret->name, PROXY_PASSWORD) &&
         !is_granted(&invocation->home, replies, secret->name))
         advise_rule(secret, replies);
     return status;

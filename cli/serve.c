@@ -28,6 +28,16 @@ static bool take_anonymous(const char *value, void *target, struct error *error)
                        error);
 }
 
+static bool take_parent(const char *value, void *target, struct error *error)
+{
+    return parent_set_url(target, slice_of(value), error);
+}
+
+static bool take_exception(const char *value, void *target, struct error *error)
+{
+    return parent_add_exception(target, slice_of(value), error);
+}
+
 #define TIMEOUT(field, usual, help)                                                            \
     {                                                                                          \
 #field "-timeout", "TIME", help, take_duration, &proxy_settings.worker.timeouts.field, \
@@ -41,6 +51,14 @@ struct option proxy_options[] = {
      &proxy_settings.resolvers, .repeats = true},
     {"upstream-ca", "[HOST=]FILE", "more roots to verify origins with", take_strings,
      &proxy_settings.upstream_cas, .repeats = true, .is_path = true},
+    {"upstream-proxy", "URL", "an HTTP or HTTPS proxy that connections must go through",
+     take_parent, &proxy_settings.worker.parent},
+    {"upstream-proxy-except", "HOST", "a host, a pattern or a range to reach directly",
+     take_exception, &proxy_settings.worker.parent, .repeats = true},
+    {"upstream-proxy-forwards", NULL, "give it plain HTTP as requests, by name, not in a CONNECT",
+     take_flag, &proxy_settings.worker.parent.forwards},
+    {"upstream-proxy-resolves", NULL, "give it every name, without looking up or vetting addresses",
+     take_flag, &proxy_settings.worker.parent.resolves},
     GEO_DB_OPTION(&proxy_settings.geo_dbs),
     {"audit", "FILE|-", "the audit log (default: audit.jsonl in the home)", take_string,
      &proxy_settings.audit, .is_path = true},

@@ -7,6 +7,10 @@
 #define GRANTS_MAX 8
 #define IDENTIFIER_MAX 64
 
+/* The one secret that is never granted: the upstream proxy's password. */
+#define PROXY_PASSWORD "upstream-proxy"
+#define PROXY_PASSWORD_COMMAND "eclusa secret set " PROXY_PASSWORD " --host HOST --basic USER"
+
 /* What becomes of a credential that the client sent, from the most lenient to the strictest. */
 enum own_credential {
     OWN_CREDENTIAL_KEEP,

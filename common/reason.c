@@ -50,6 +50,14 @@ static const struct reason_info reasons[REASON_COUNT] = {
         FAILED("upstream_tls", 502, "tls_certificate_error", "TLS with the origin failed"),
     [REASON_UPSTREAM_ERROR] = FAILED("upstream_error", 502, "http_protocol_error",
                                      "the origin's reply is missing or malformed"),
+    [REASON_UPSTREAM_PROXY_FAILED] = FAILED("upstream_proxy_failed", 502, "destination_unavailable",
+                                            "the upstream proxy cannot be used"),
+    [REASON_UPSTREAM_PROXY_PASSWORD] =
+        FAILED("upstream_proxy_password", 502, "proxy_configuration_error",
+               "the upstream proxy wants a password"),
+    [REASON_UPSTREAM_PROXY_REFUSED] =
+        FAILED("upstream_proxy_refused", 502, "destination_unavailable",
+               "the upstream proxy does not allow this"),
     [REASON_TIMEOUT] = FAILED("timeout", 504, "http_response_timeout", "the wait was too long"),
 
     [REASON_AUDIT_UNAVAILABLE] = {"audit_unavailable", 503, true, "proxy_internal_error",

@@ -189,6 +189,9 @@ static bool read_asn(struct reader *reader, const struct node *value)
 static bool read_secret(struct reader *reader, const struct node *value)
 {
     reader->rule.secret = draft_add_text(reader->draft, value->text);
+    if (slice_is(value->text, PROXY_PASSWORD))
+        return fail(reader->error,
+                    "this is the upstream proxy's password, which no rule can grant");
     return identifier_check(value->text, "secret", reader->error);
 }
 

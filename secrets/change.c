@@ -5,6 +5,7 @@
 #include "common/head.h"
 #include "common/pattern.h"
 #include "common/text.h"
+#include "secrets/proxy_password.h"
 #include "secrets/value.h"
 
 #define OWN_TOKEN_PREFIX "eclusa_"
@@ -140,7 +141,9 @@ static bool plan_change(struct plan *plan, const struct secrets *secrets,
     plan->secret.service = slice_of(plan->service ? plan->service->name : "");
     plan->secret.version = plan->old ? plan->old->version + 1 : 1;
     plan->secret.updated = clock_wall();
-    return plan_bindings(plan, change, error) && plan_variables(plan, change, error);
+    return plan_bindings(plan, change, error) && plan_variables(plan, change, error) &&
+           (!slice_is(change->name, PROXY_PASSWORD) ||
+            proxy_password_check(secrets, &plan->secret, error));
 }
 
 /* It depends on the home and the name, so it outlasts a new value and even `secret rm`. */

@@ -159,10 +159,11 @@ static bool start(struct error *error)
 {
     raise_descriptor_limit();
     const struct run_settings *run = keeper.settings->run;
-    if ((!run && !open_listeners(error)) || !loop_open(error) || !watch_signals(error) ||
-        !home_unlock(keeper.home, error) || !trust_load(error) || !admin_open(error) ||
-        !geography_load(error) || !rules_load(error) || !network_load(error) ||
-        !auditor_open(error) || !ledger_open(error) || !residents_load(error))
+    if (!upstream_proxy_check(error) || (!run && !open_listeners(error)) || !loop_open(error) ||
+        !watch_signals(error) || !home_unlock(keeper.home, error) || !trust_load(error) ||
+        !admin_open(error) || !geography_load(error) || !rules_load(error) ||
+        !network_load(error) || !auditor_open(error) || !ledger_open(error) ||
+        !residents_load(error))
         return false;
 
     auditor_add_admin((struct admin_record){

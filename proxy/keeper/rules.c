@@ -68,6 +68,7 @@ void rules_brief(struct channel *worker)
 {
     SECRETS_FOREACH(secret, &shared)
         send_secret(worker, secret);
+    upstream_proxy_brief(worker);
     geography_brief(worker);
     channel_attach(worker, keeper.policy_fd);
     channel_send(worker, TELL_POLICY, SLICE(""));
@@ -101,6 +102,7 @@ bool rules_reload_secrets(uid_t actor, struct error *error)
     record_changes(&fresh, actor);
     secrets_assign(&keeper.store, &fresh);
     publish(false);
+    upstream_proxy_brief(NULL);
     return true;
 }
 
@@ -144,7 +146,7 @@ bool rules_put_in_force(int *fd, char **source, const struct revision *revision,
     if (fcntl(*fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
         return fail_errno(error, "cannot seal the policy");
     CLEANUP(policy_release_at) struct policy *policy = policy_map(*fd, error);
-    if (!policy || !check_out_of_reach(policy, error) ||
+    if (!policy || !check_out_of_reach(policy, error) || !upstream_proxy_suits(policy, error) ||
         (revision && !revision_explains(revision, keeper.policy, policy, error)) ||
         !geography_settle(policy, error))
         return false;

@@ -108,6 +108,16 @@ void geography_read(const int *fds);
 MUST_USE bool geography_settle(const struct policy *policy, struct error *error);
 void geography_discard(void);
 
+/* upstream_proxy.c */
+
+MUST_USE bool upstream_proxy_check(struct error *error);
+void upstream_proxy_brief(struct channel *worker); /* or all if it is NULL */
+
+/* Fails if a rule needs an address that only the upstream proxy would see. */
+MUST_USE bool upstream_proxy_suits(const struct policy *policy, struct error *error);
+
+json_t *upstream_proxy_describe(json_t *warnings); /* NULL if there is none */
+
 /* residents.c: the sandboxes that this instance serves, with their listeners and expiry. */
 
 MUST_USE bool residents_load(struct error *error);

@@ -158,7 +158,8 @@ static enum stage admit(struct exchange *exchange)
 void exchange_judge(struct exchange *exchange, const struct address *address,
                     struct decision *decision)
 {
-    tenant_decide(exchange->tenant, &exchange->question, address, decision);
+    tenant_decide(exchange->tenant, &exchange->question, exchange->unresolved ? NULL : address,
+                  decision);
 }
 
 void exchange_adopt(struct exchange *exchange, const struct decision *decision,
@@ -169,7 +170,7 @@ void exchange_adopt(struct exchange *exchange, const struct decision *decision,
     policy_release(previous);
     exchange->decision = *decision;
     exchange->decided = true;
-    exchange->has_address = address != NULL;
+    exchange->has_address = address && !exchange->unresolved;
     if (address)
         exchange->address = *address;
 }
@@ -236,6 +237,11 @@ static enum stage decide_on_name(struct exchange *exchange)
 
 static enum stage resolve(struct exchange *exchange)
 {
+    exchange->unresolved = parent_resolves(&worker.settings.parent, &exchange->question.to.host);
+    if (exchange->unresolved) {
+        exchange->lookup.found.count = 1; /* a blank, for whichever the parent finds */
+        return STAGE_DECIDE_ON_ADDRESSES;
+    }
     if (!turn_take(&exchange->lookup_turn, &exchange->tenant->lookups, &exchange->task))
         return STAGE_RESOLVE;
     if (!exchange->lookup.task)
@@ -259,9 +265,20 @@ static enum version version_for(const struct exchange *exchange)
     return exchange->caller->multiplexed ? VERSION_2 : VERSION_1;
 }
 
+/* A parent would drop a forwarded request's Upgrade, so a WebSocket needs a CONNECT. */
+static enum passage passage_to(const struct exchange *exchange, struct address address)
+{
+    bool plain = exchange->question.scheme == SCHEME_HTTP && !exchange->request->websocket;
+    return parent_passage(&worker.settings.parent, &exchange->question.to.host, address, plain);
+}
+
 static struct route route_to(const struct exchange *exchange, struct address address)
 {
+    /* Forwarded requests carry the parent's password, so they share a route with no origin's. */
+    static const struct authority nowhere;
     const struct question *question = &exchange->question;
+    if (passage_to(exchange, address) == PASSAGE_FORWARDED)
+        return (struct route){exchange->tenant->serial, SCHEME_HTTP, &nowhere, {{0}}, VERSION_1};
     return (struct route){exchange->tenant->serial, question->scheme, &question->to, address,
                           version_for(exchange)};
 }
@@ -293,7 +310,18 @@ static enum stage start_dial(struct exchange *exchange, const struct addresses *
         timer_set_in(&exchange->timer, SCOUT_WAIT_MAX);
         return STAGE_AWAIT_SCOUT;
     }
-    exchange->dial = dial_start(vetted, exchange->question.to.port, &exchange->task);
+
+    const struct question *question = &exchange->question;
+    struct addresses direct = {0};
+    for (size_t i = 0; i < vetted->count; i++)
+        if (passage_to(exchange, vetted->items[i]) == PASSAGE_DIRECT)
+            direct.items[direct.count++] = vetted->items[i];
+    exchange->passage = direct.count ? PASSAGE_DIRECT : passage_to(exchange, vetted->items[0]);
+    if (direct.count)
+        exchange->dial = dial_start(&direct, question->to.port, &exchange->task);
+    else
+        exchange->crossing = crossing_start(exchange->passage, question->scheme, &question->to,
+                                            vetted, &exchange->task);
     timer_set_in(&exchange->timer, worker.settings.timeouts.connect);
     return STAGE_DIAL;
 }
@@ -326,8 +354,10 @@ static enum stage decide_on_addresses(struct exchange *exchange)
         if (!exchange->needs_new)
             exchange->upstream = upstream_reuse(&route, !is_safe_to_repeat(exchange));
         exchange->reused = exchange->upstream != NULL;
-        if (exchange->reused)
+        if (exchange->reused) {
+            exchange->passage = passage_to(exchange, *address);
             return STAGE_INJECT;
+        }
     }
     return vetted.count ? start_dial(exchange, &vetted) : turn_back(exchange);
 }
@@ -346,30 +376,49 @@ static enum stage wait_to_connect(struct exchange *exchange)
 {
     if (!timer_is_due(&exchange->timer))
         return exchange->stage;
-    return refuse(exchange, REASON_TIMEOUT, "%s port %u did not accept a connection in time.",
+    return refuse(exchange, REASON_TIMEOUT,
+                  exchange->crossing ? "The upstream proxy did not connect to %s port %u in time."
+                                     : "%s port %u did not accept a connection in time.",
                   host_of(exchange), exchange->question.to.port);
+}
+
+static enum stage take_connection(struct exchange *exchange, struct connection *connection)
+{
+    struct route route = route_to(exchange, exchange->address);
+    exchange->has_address = !exchange->unresolved;
+    exchange->upstream = upstream_new(&route, connection);
+    return exchange->upstream ? STAGE_VERIFY
+                              : refuse(exchange, REASON_UPSTREAM_TLS, "Cannot set TLS up.");
+}
+
+static enum stage cross(struct exchange *exchange)
+{
+    struct setback setback;
+    struct connection *connection = crossing_take(exchange->crossing, &exchange->address, &setback);
+    if (!connection && !setback.reason)
+        return wait_to_connect(exchange);
+    crossing_free(TAKE(exchange->crossing));
+    return connection ? take_connection(exchange, connection)
+                      : refuse(exchange, setback.reason, "%s", setback.error.message);
 }
 
 static enum stage dial(struct exchange *exchange)
 {
+    if (exchange->crossing)
+        return cross(exchange);
     int fd = dial_take(exchange->dial, &exchange->address), cause = errno;
     if (fd < 0 && cause == EINPROGRESS)
         return wait_to_connect(exchange);
     dial_free(TAKE(exchange->dial));
     if (fd < 0) {
-        bool ours = cause == EMFILE || cause == ENFILE || cause == ENOBUFS || cause == ENOMEM;
+        bool ours = dial_lacked_resources(cause);
         if (ours)
             upstreams_close_idle();
         return refuse(exchange, ours ? REASON_OVERLOADED : REASON_CONNECT_FAILED,
                       "Cannot connect to %s port %u: %s.", host_of(exchange),
                       exchange->question.to.port, strerror(cause));
     }
-
-    struct route route = route_to(exchange, exchange->address);
-    exchange->has_address = true;
-    exchange->upstream = upstream_new(&route, fd, &exchange->task);
-    return exchange->upstream ? STAGE_VERIFY
-                              : refuse(exchange, REASON_UPSTREAM_TLS, "Cannot set TLS up.");
+    return take_connection(exchange, connection_new(fd, &exchange->task));
 }
 
 static enum stage verify(struct exchange *exchange)
@@ -399,6 +448,8 @@ static enum stage inject_and_send(struct exchange *exchange)
     struct relay *relay = &exchange->relay;
     relay->origin = upstream_stream(exchange->upstream, &exchange->task);
     relay->keeps_body |= !exchange->tries++ && upstream_is_multiplexed(exchange->upstream);
+    if (exchange->passage == PASSAGE_FORWARDED)
+        relay->origin = forward_start(&exchange->forward, relay->origin, &exchange->question.to);
     relay->tenant = exchange->tenant;
     exchange->progressed = clock_steady();
     if (exchange->decision.tunnel) {
@@ -505,6 +556,7 @@ static void record_and_free(struct exchange *exchange)
     turn_end(&exchange->lookup_turn);
     lookup_cancel(&exchange->lookup);
     dial_free(exchange->dial);
+    crossing_free(exchange->crossing);
     scout_end(&exchange->scout);
     upstream_release(exchange->upstream, exchange->relay.origin);
     relay_free(&exchange->relay);

@@ -6,7 +6,9 @@
 
 #include "policy/decide.h"
 #include "proxy/net/dial.h"
+#include "proxy/worker/crossing.h"
 #include "proxy/worker/exchange.h"
+#include "proxy/worker/forward.h"
 #include "proxy/worker/refusal.h"
 #include "proxy/worker/relay.h"
 #include "proxy/worker/scout.h"
@@ -51,7 +53,11 @@ struct exchange {
 
     struct turn lookup_turn;
     struct lookup lookup;
-    struct dial *dial;
+    bool unresolved; /* the name is left to the parent, and `address` means nothing */
+    enum passage passage;
+    struct dial *dial;         /* if that is direct */
+    struct crossing *crossing; /* if not */
+    struct forward forward;
     struct address address;
     bool has_address; /* the one that is connected, or that was refused */
     struct upstream *upstream;

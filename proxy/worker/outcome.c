@@ -101,6 +101,11 @@ enum stage refuse_for_limit(struct exchange *exchange, struct shortfall shortfal
 
 enum stage refuse_for_fault(struct exchange *exchange, enum reason reason, struct part fault)
 {
+    if (exchange->forward.refusal) {
+        struct setback setback;
+        setback_from_status(&setback, exchange->forward.refusal, &exchange->question.to);
+        return refuse(exchange, setback.reason, "%s", setback.error.message);
+    }
     if (reason == REASON_UPSTREAM_ERROR)
         return refuse(exchange, reason, "%s gave no usable reply: %s.",
                       exchange->question.to.host.name, fault.fault);
@@ -176,6 +181,11 @@ static struct record describe(const struct exchange *exchange, const char *kind)
         record.to = &question->to;
         record.scheme = scheme_name(question->scheme);
     }
+    if (exchange->passage != PASSAGE_DIRECT)
+        record.parent = &worker.settings.parent;
+    /* We vetted an address, but the parent looked the name up for itself. */
+    if (exchange->passage == PASSAGE_FORWARDED && !question->to.host.literal)
+        record.address = NULL;
     record.place = question_locate(question, record.address);
     if (exchange->decision.rule)
         record.rule = policy_text(exchange->policy, exchange->decision.rule->name);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/address.h"
+#include "proxy/net/parent.h"
 
 #include <stdatomic.h>
 
@@ -31,6 +32,7 @@ enum to_worker {
     TELL_SANDBOX_GONE, /* its name */
     TELL_SECRET,       /* its record */
     TELL_SECRET_GONE,  /* its name */
+    TELL_PARENT_LOGIN, /* the value of Proxy-Authorization for the parent, or nothing */
     TELL_GEO_DB,       /* brings one, which comes into force with the next policy */
     TELL_POLICY,       /* brings the image */
     TELL_LISTENER,     /* enum way, then the name of its sandbox or nothing; brings the socket */
@@ -76,6 +78,7 @@ struct timeouts {
 
 struct worker_settings {
     struct timeouts timeouts;
+    struct parent parent;
     bool omit_paths; /* from audit records */
 
     /* The shape of the shared memory. */

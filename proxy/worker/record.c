@@ -89,6 +89,11 @@ static void add_record(const struct record *record)
         json_line_string(&batch, "country", record->place.country);
     if (record->place.asn)
         json_line_number(&batch, "asn", record->place.asn);
+    if (record->parent) {
+        SCOPED_BUFFER(url);
+        parent_format_url(&url, record->parent);
+        json_line_text(&batch, "upstream_proxy", buffer_slice(&url));
+    }
     if (record->status)
         json_line_number(&batch, "status", record->status);
     if (record->ended) {

@@ -7,6 +7,7 @@
 #include "common/host.h"
 #include "common/reason.h"
 #include "policy/geo.h"
+#include "proxy/net/parent.h"
 #include "proxy/worker/identity.h"
 
 #define RECORD_DELAY_MAX 20
@@ -27,6 +28,7 @@ struct record {
     uint32_t secret_version;
     const struct address *address;
     struct place place;
+    const struct parent *parent;
     unsigned status;
     bool ended; /* so it has bytes and a duration */
     uint64_t bytes_up, bytes_down;

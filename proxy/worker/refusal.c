@@ -40,7 +40,9 @@ void refusal_send(struct stream *client, const struct refusal *refusal)
     if (refusal->reason == REASON_UNIDENTIFIED)
         add_field(head, "Proxy-Authenticate", SLICE("Basic realm=\"eclusa\""));
     /* The model SDKs would try these three times. */
-    if (refusal->reason == REASON_UPSTREAM_TLS || refusal->reason == REASON_BUDGET_SPENT)
+    if (refusal->reason == REASON_UPSTREAM_TLS || refusal->reason == REASON_BUDGET_SPENT ||
+        refusal->reason == REASON_UPSTREAM_PROXY_PASSWORD ||
+        refusal->reason == REASON_UPSTREAM_PROXY_REFUSED)
         add_field(head, "X-Should-Retry", SLICE("false"));
     SCOPED_BUFFER(seconds);
     if (refusal->retry_seconds) {

@@ -181,10 +181,9 @@ void upstreams_open(void)
     timer_init(&sweep_timer, &sweep_task);
 }
 
-struct upstream *upstream_new(const struct route *route, int fd, struct task *owner)
+struct upstream *upstream_new(const struct route *route, struct connection *connection)
 {
     struct upstream *upstream = allocate(sizeof *upstream);
-    struct connection *connection = connection_new(fd, owner);
     upstream->key_length = make_key(route, &upstream->key).length;
     upstream->watcher.run = on_idle_news;
     http1_start(&upstream->http1, connection, PEER_ORIGIN);

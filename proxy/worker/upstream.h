@@ -34,8 +34,8 @@ struct upstream;
 
 void upstreams_open(void);
 
-/* Takes over a connected socket. For HTTPS, starts verifying it. NULL is failure. */
-struct upstream *upstream_new(const struct route *route, int fd, struct task *owner);
+/* Takes over a connection to the origin. For HTTPS, starts verifying it. NULL is failure. */
+struct upstream *upstream_new(const struct route *route, struct connection *connection);
 
 /*
  * A connection on that route that can take a request, or NULL. The origin may have closed it an

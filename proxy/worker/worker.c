@@ -222,6 +222,11 @@ static bool obey(const struct message *message, struct error *error)
         secrets_remove(&worker.secrets, message->body);
         exchanges_reconsider();
         return true;
+    case TELL_PARENT_LOGIN:
+        buffer_free(&worker.parent_login);
+        worker.parent_login.secret = true;
+        buffer_add(&worker.parent_login, message->body);
+        return true;
     case TELL_GEO_DB:
         return take_geo_db(error);
     case TELL_POLICY:

@@ -22,6 +22,7 @@ extern struct worker {
     uint64_t policies;           /* how many it has had */
     struct buffer policy_option; /* what the operator gave as --policy, if anything */
     struct secrets secrets;
+    struct buffer parent_login; /* out of `secrets`, and so of any rule's reach */
     bool draining;
 } worker;
 

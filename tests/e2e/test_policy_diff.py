@@ -133,7 +133,7 @@ def test_a_rule_that_expires_does_not_hide_one_that_lasts(diff):
 def test_a_deny_that_expires_says_until_when(diff):
     new = "allow: a.test\ndeny: [{host: a.test, expires: '2027-02-01T09:30:00Z'}]"
 
-    assert "- any method to a.test, until 2027-02-01 09:30 UTC\n" in diff("allow: a.test", new).stdout
+    assert "- any method to a.test, until 2027-02-01 09:30 UTC" in diff("allow: a.test", new).stdout
 
 
 def test_a_change_in_one_country_does_not_stand_for_another(diff):
@@ -156,14 +156,16 @@ def test_a_long_list_is_shown_whole(diff, form):
 
 
 def test_a_wildcard_over_older_rules_is_one_change(diff):
-    old = f"profiles: {{ci: {{allow: [{get()}]}}}}\nallow:\n  - {get('expires: 2027-02-01', 'b.test')}"
+    old = (f"profiles: {{ci: {{allow: [{get()}]}}}}\n"
+           f"allow:\n  - {get('expires: 2027-02-01', 'b.test')}")
 
     assert "1 widened" in diff(old, old + "\n  - '**'").stdout
 
 
 def test_taking_a_secret_off_says_that_the_clients_own_passes(diff):
     def kinds(options):
-        changes = changes_of(diff(f"allow: [{get()}, {get(options)}]", f"allow: [{get()}]", "--json"))
+        old, new = f"allow: [{get()}, {get(options)}]", f"allow: [{get()}]"
+        changes = changes_of(diff(old, new, "--json"))
         assert changes[-1]["summary"].endswith("where a client's own credential now passes")
         return [each["kind"] for each in changes]
 

@@ -43,13 +43,17 @@ class Authority:
             builder = builder.add_extension(extension, critical=False)
         return builder.sign(self.key, hashes.SHA256())
 
-    def server_context(self, *names, common_name="test origin", expired=False):
+    def server_file(self, *names, common_name="test origin", expired=False):
+        """A certificate and its key."""
         key = ec.generate_private_key(ec.SECP256R1())
         alternatives = x509.SubjectAlternativeName(map(_alternative, names)) if names else None
         certificate = self._sign(_name(common_name), key, alternatives, -DAY if expired else DAY)
         path = self.folder / f"server-{next(self.numbers)}.pem"
         path.write_bytes(certificate.public_bytes(PEM) + key.private_bytes(
             PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+        return path
+
+    def server_context(self, *names, **options):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(path)
+        context.load_cert_chain(self.server_file(*names, **options))
         return context
