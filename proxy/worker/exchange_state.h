@@ -53,13 +53,13 @@ struct exchange {
 
     struct turn lookup_turn;
     struct lookup lookup;
-    bool unresolved; /* the name is left to the parent, and `address` means nothing */
-    enum passage passage;
-    struct dial *dial;         /* if that is direct */
-    struct crossing *crossing; /* if not */
+    struct dial *dial;         /* for a direct passage */
+    struct crossing *crossing; /* for any other */
     struct forward forward;
     struct address address;
     bool has_address; /* the one that is connected, or that was refused */
+    bool unresolved;  /* the name is left to the parent, and `address` means nothing */
+    enum passage passage;
     struct upstream *upstream;
     struct scout scout;
     bool reused, has_waited, needs_http1;
