@@ -31,7 +31,8 @@ enum field_kind {
 struct field {
     struct slice name, value;
     enum field_kind kind;
-    bool secret; /* the value holds a credential of ours: wipe it, never index or log it */
+    bool secret;    /* the value holds a credential of ours: wipe it, never index or log it */
+    bool unindexed; /* its sender kept it out of HTTP/2's compression table, and so do we */
 };
 
 enum body {

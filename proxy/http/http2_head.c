@@ -100,7 +100,7 @@ static flaw read_block(struct head *head, const struct http2_block *block, struc
         else if ((wrong = validate_field(head, name, value)))
             return wrong;
         else
-            head->fields[head->count - 1].secret = place->sensitive;
+            head->fields[head->count - 1].unindexed = place->sensitive;
     }
 
     uint64_t status = 0;
@@ -191,7 +191,7 @@ void http2_fields_make(struct http2_fields *fields, const struct head *head, enu
         if (field->kind == FIELD_TE)
             put(fields, field->name, SLICE("trailers"), false);
         else if (field->kind != FIELD_CONTENT_LENGTH && field->kind != FIELD_HOST)
-            put(fields, field->name, field->value, field->secret);
+            put(fields, field->name, field->value, field->secret || field->unindexed);
         else if (field->kind == FIELD_CONTENT_LENGTH && head->status / 100 != 1 &&
                  head->status != 204)
             put(fields, field->name, spell(&fields->length, head->length), false);
