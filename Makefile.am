@@ -12,7 +12,9 @@ eclusa_LDADD = libeclusa.a $(LIBRARIES_LIBS)
 eclusa_SOURCES = \
 	cli/answer.c cli/answer.h \
 	cli/application.c \
-	cli/ca.c \
+	cli/ca.c cli/ca.h \
+	cli/ca_replace.c \
+	cli/ca_status.c \
 	cli/clerk.c \
 	cli/command.h \
 	cli/connect.c \
@@ -153,10 +155,15 @@ libeclusa_a_SOURCES = \
 	secrets/store.c secrets/store.h \
 	secrets/value.h \
 	certs/ca.c certs/ca.h \
+	certs/ca_file.c certs/ca_file.h \
 	certs/certificate.c certs/certificate.h \
+	certs/describe.c certs/describe.h \
+	certs/import.c certs/import.h \
+	certs/issuer.c certs/issuer.h \
 	certs/keystore.c certs/keystore.h \
 	certs/leaf_cache.c certs/leaf_cache.h \
 	certs/openssl.h \
+	certs/vet.c certs/vet.h \
 	sandbox/account.c sandbox/account.h \
 	sandbox/registry.c sandbox/registry.h \
 	sandbox/sandbox.c sandbox/sandbox.h \
@@ -225,6 +232,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/reload.c \
 	proxy/keeper/residents.c \
 	proxy/keeper/rules.c \
+	proxy/keeper/signer.c \
 	proxy/keeper/spawn.c \
 	proxy/keeper/state.h \
 	proxy/keeper/status.c \

@@ -1,10 +1,9 @@
 #include "certs/ca.h"
 
+#include "certs/ca_file.h"
 #include "certs/keystore.h"
 #include "common/file.h"
 #include "common/home.h"
-
-#include <openssl/pem.h>
 
 #define PEM_SIZE_MAX (16 * MIB)
 
@@ -15,81 +14,59 @@ static const char *const system_bundles[] = {
     "/etc/ssl/cert.pem",
 };
 
-static bool create(const char *path, const char *passphrase, struct error *error)
+void ca_place_close(struct ca_place *place)
 {
-    CLEANUP(EVP_PKEY_free_at) EVP_PKEY *key = certificate_new_key(error);
-    CLEANUP(X509_free_at) X509 *ca = key ? certificate_new_ca(key, clock_wall(), error) : NULL;
-    if (!ca)
-        return false;
-
-    CLEANUP(BIO_free_all_at) BIO *pem = bio_collecting();
-    if (!PEM_write_bio_PKCS8PrivateKey(pem, key, EVP_aes_256_cbc(), passphrase,
-                                       (int)strlen(passphrase), NULL, NULL) ||
-        !PEM_write_bio_X509(pem, ca))
-        return fail_openssl(error, "cannot encrypt the CA's key");
-    return file_replace(path, bio_collected(pem), 0600, error);
+    buffer_free(&place->passphrase);
+    buffer_free(&place->mac_key);
 }
 
-static bool load(struct ca *ca, const char *path, const char *passphrase, struct error *error)
+static bool home_has(const char *home, const char *name)
 {
-    SCOPED_BUFFER(contents);
-    if (!file_read(path, PEM_SIZE_MAX, &contents, error))
-        return false;
-
-    CLEANUP(BIO_free_all_at) BIO *key_reader = bio_reading(buffer_slice(&contents));
-    CLEANUP(BIO_free_all_at) BIO *certificate_reader = bio_reading(buffer_slice(&contents));
-    /* A key in the clear would be one that someone without the master key put there. */
-    if (slice_starts_with(buffer_slice(&contents), SLICE("-----BEGIN ENCRYPTED PRIVATE KEY-----")))
-        ca->key = PEM_read_bio_PrivateKey(key_reader, NULL, NULL, (void *)passphrase);
-    ca->certificate = PEM_read_bio_X509(certificate_reader, NULL, NULL, (void *)passphrase);
-    if (!ca->key || !ca->certificate || X509_verify(ca->certificate, ca->key) != 1) {
-        ERR_clear_error();
-        return fail(error, "%s is damaged, or comes from another home; restore it from a backup",
-                    path);
-    }
-
-    CLEANUP(BIO_free_all_at) BIO *pem = bio_collecting();
-    if (!PEM_write_bio_X509(pem, ca->certificate))
-        return fail_openssl(error, "cannot write out the CA's certificate");
-    buffer_add(&ca->pem, bio_collected(pem));
-    return true;
+    CLEANUP(string_free) char *path = string_format("%s/%s", home, name);
+    return file_exists(path);
 }
 
-/* Readable by all, since a sandbox that mounts the file may run as another user. */
-static bool publish(const char *path, struct slice contents, struct error *error)
+bool ca_exists(const char *home)
 {
-    SCOPED_BUFFER(present);
-    return (file_read(path, PEM_SIZE_MAX, &present, error) &&
-            slice_equal(buffer_slice(&present), contents)) ||
-           file_replace(path, contents, 0644, error);
+    return home_has(home, CA_KEY_FILE) || home_has(home, CA_CERTIFICATE_FILE);
 }
 
-bool ca_open(struct ca *ca, const char *home, const char *passphrase, struct error *error)
+bool ca_read(struct ca *ca, const struct ca_place *place, struct error *error)
 {
     *ca = (struct ca){0};
-    CLEANUP(string_free) char *key_path = string_format("%s/" CA_KEY_FILE, home);
-    CLEANUP(string_free) char *public_path = string_format("%s/" CA_CERTIFICATE_FILE, home);
-    CLEANUP(descriptor_close) int lock = directory_lock(home, error);
-    if (lock < 0)
-        return false;
-
-    if (!file_exists(key_path) && file_exists(public_path))
-        return fail(error, "%s is missing; restore it, or remove %s to start with a new CA",
-                    key_path, public_path);
-    if ((!file_exists(key_path) && !create(key_path, passphrase, error)) ||
-        !load(ca, key_path, passphrase, error))
-        return false;
-    if (X509_cmp_current_time(X509_get0_notAfter(ca->certificate)) <= 0)
-        return fail(error, "the CA has expired; remove %s and %s to start with a new one", key_path,
-                    public_path);
-    return publish(public_path, buffer_slice(&ca->pem), error);
+    CLEANUP(string_free) char *path = string_format("%s/" CA_KEY_FILE, place->home);
+    SCOPED_BUFFER(text);
+    if (!file_exists(path))
+        return fail(error,
+                    "%s is missing; restore it, or remove %s/" CA_CERTIFICATE_FILE
+                    " to start with a new CA",
+                    path, place->home);
+    return file_read(path, PEM_SIZE_MAX, &text, error) &&
+           (ca_file_parse(buffer_slice(&text), place, ca) ||
+            fail(error, "%s is damaged, or comes from another home; restore it from a backup",
+                 path));
 }
 
 void ca_close(struct ca *ca)
 {
-    X509_free(TAKE(ca->certificate));
-    EVP_PKEY_free(TAKE(ca->key));
-    buffer_free(&ca->pem);
+    issuer_clear(&ca->current);
+    issuer_clear(&ca->next);
+}
+
+bool ca_advance(struct ca *ca, int64_t now)
+{
+    if (!ca_overlaps(ca) || now < ca->overlap_end)
+        return false;
+    issuer_move(&ca->current, &ca->next);
+    ca->hurried = false;
+    return true;
+}
+
+void ca_roots(const struct ca *ca, struct buffer *out)
+{
+    certificate_add_pem(issuer_root(&ca->current), out);
+    if (ca_overlaps(ca) && X509_cmp(issuer_root(&ca->next), issuer_root(&ca->current)) != 0)
+        certificate_add_pem(issuer_root(&ca->next), out);
 }
 
 const char *system_roots_file(void)
@@ -103,23 +80,81 @@ const char *system_roots_file(void)
 bool ca_bundle(const struct ca *ca, struct buffer *out, struct error *error)
 {
     const char *roots = system_roots_file();
-    buffer_add(out, buffer_slice(&ca->pem));
+    ca_roots(ca, out);
     if (roots)
         return file_read(roots, PEM_SIZE_MAX, out, error);
     report("warning: this system has no root certificates; install ca-certificates");
     return true;
 }
 
+static bool is_published(const char *home, const char *name, const struct buffer *contents)
+{
+    CLEANUP(string_free) char *path = string_format("%s/%s", home, name);
+    SCOPED_BUFFER(present);
+    return file_read(path, PEM_SIZE_MAX, &present, &(struct error){{0}}) &&
+           slice_equal(buffer_slice(&present), buffer_slice(contents));
+}
+
+/* Readable by all, since a sandbox that mounts the file may run as another user. */
+static bool publish(const char *home, const char *name, const struct buffer *contents,
+                    struct error *error)
+{
+    CLEANUP(string_free) char *path = string_format("%s/%s", home, name);
+    return is_published(home, name, contents) ||
+           file_replace(path, buffer_slice(contents), 0644, error);
+}
+
 bool ca_publish_bundle(const struct ca *ca, const char *home, struct error *error)
 {
     SCOPED_BUFFER(bundle);
-    CLEANUP(string_free) char *path = string_format("%s/" CA_BUNDLE_FILE, home);
-    CLEANUP(string_free) char *java_path = string_format("%s/" CA_JAVA_FILE, home);
-    CLEANUP(descriptor_close) int lock = directory_lock(home, error);
-    if (lock < 0 || !ca_bundle(ca, &bundle, error))
-        return false;
     SCOPED_BUFFER(keystore);
+    if (!ca_bundle(ca, &bundle, error))
+        return false;
     keystore_from_bundle(buffer_slice(&bundle), &keystore);
-    return publish(path, buffer_slice(&bundle), error) &&
-           publish(java_path, buffer_slice(&keystore), error);
+    return publish(home, CA_BUNDLE_FILE, &bundle, error) &&
+           publish(home, CA_JAVA_FILE, &keystore, error);
+}
+
+static bool refresh_bundle(const struct ca *ca, const char *home, struct error *error)
+{
+    return !home_has(home, CA_BUNDLE_FILE) || ca_publish_bundle(ca, home, error);
+}
+
+/* The roots' own file is right only when the bundle is too, so it alone need be compared. */
+bool ca_mend(const struct ca *ca, const char *home, struct error *error)
+{
+    SCOPED_BUFFER(roots);
+    ca_roots(ca, &roots);
+    return is_published(home, CA_CERTIFICATE_FILE, &roots) ||
+           (refresh_bundle(ca, home, error) && publish(home, CA_CERTIFICATE_FILE, &roots, error));
+}
+
+/* An overlap must not begin to run out while the files that sandboxes read lack the new root. */
+static bool publish_ahead(const struct ca *ca, const char *home, struct error *error)
+{
+    SCOPED_BUFFER(roots);
+    ca_roots(ca, &roots);
+    return publish(home, CA_CERTIFICATE_FILE, &roots, error) && refresh_bundle(ca, home, error);
+}
+
+bool ca_save(const struct ca *ca, const struct ca_place *place, struct error *error)
+{
+    CLEANUP(string_free) char *path = string_format("%s/" CA_KEY_FILE, place->home);
+    SCOPED_BUFFER(text);
+    return ca_file_format(ca, place, &text, error) &&
+           (!ca_overlaps(ca) || publish_ahead(ca, place->home, error)) &&
+           file_replace(path, buffer_slice(&text), 0600, error);
+}
+
+bool ca_open(struct ca *ca, const struct ca_place *place, struct error *error)
+{
+    *ca = (struct ca){0};
+    int64_t now = clock_wall();
+    bool is_new = !ca_exists(place->home);
+    if (!(is_new ? issuer_generate(&ca->current, now, error) : ca_read(ca, place, error)) ||
+        ((is_new || ca_advance(ca, now)) && !ca_save(ca, place, error)))
+        return false;
+    if (now >= issuer_expiry(&ca->current))
+        return fail(error, "the CA has expired; " CA_REMEDY);
+    return ca_mend(ca, place->home, error);
 }

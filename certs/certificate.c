@@ -2,6 +2,9 @@
 
 #include "common/text.h"
 
+#include <openssl/pem.h>
+#include <time.h>
+
 #define COMMON_NAME_MAX 64
 
 DEFINE_CLEANUP(GENERAL_NAMES, GENERAL_NAMES_free)
@@ -112,15 +115,68 @@ X509 *certificate_new_ca(EVP_PKEY *key, int64_t now, struct error *error)
 }
 
 X509 *certificate_new_leaf(const struct host *host, EVP_PKEY *key, X509 *ca, EVP_PKEY *ca_key,
-                           int64_t now, struct error *error)
+                           int64_t now, int64_t lifetime, struct error *error)
 {
     const char *common_name = host->length <= COMMON_NAME_MAX ? host->name : "eclusa leaf";
     CLEANUP(X509_free_at) X509 *leaf = allocated(X509_new());
-    if (fill(leaf, common_name, key, now, LEAF_LIFETIME) && add_alternative_name(leaf, host) &&
+    if (fill(leaf, common_name, key, now, lifetime) && add_alternative_name(leaf, host) &&
         sign(leaf, leaf_extensions, ca, ca_key))
         return TAKE(leaf);
     error_set(error, "cannot make a certificate for %s: %s", host->name, openssl_take_error());
     return NULL;
+}
+
+static int64_t time_of(const ASN1_TIME *time)
+{
+    struct tm parts;
+    return ASN1_TIME_to_tm(time, &parts) ? timegm(&parts) * SECOND : 0;
+}
+
+int64_t certificate_start(const X509 *certificate)
+{
+    return time_of(X509_get0_notBefore(certificate));
+}
+
+int64_t certificate_end(const X509 *certificate)
+{
+    return time_of(X509_get0_notAfter(certificate));
+}
+
+bool certificate_is_signed_by(X509 *certificate, EVP_PKEY *key)
+{
+    bool verified = key && X509_verify(certificate, key) == 1;
+    ERR_clear_error();
+    return verified;
+}
+
+bool certificate_is_issued_by(X509 *certificate, const X509 *issuer)
+{
+    return X509_NAME_cmp(X509_get_issuer_name(certificate), X509_get_subject_name(issuer)) == 0 &&
+           certificate_is_signed_by(certificate, X509_get0_pubkey(issuer));
+}
+
+void certificate_add_pem(const X509 *certificate, struct buffer *out)
+{
+    CLEANUP(BIO_free_all_at) BIO *pem = bio_collecting();
+    buffer_add(out, bio_collected(allocated(PEM_write_bio_X509(pem, certificate) ? pem : NULL)));
+}
+
+static int give_passphrase(char *out, int room, int writing, void *argument)
+{
+    (void)writing;
+    const struct slice *passphrase = argument;
+    if (passphrase->length > (size_t)room)
+        return -1;
+    memcpy(out, passphrase->data, passphrase->length);
+    return (int)passphrase->length;
+}
+
+EVP_PKEY *private_key_from_pem(struct slice pem, struct slice passphrase)
+{
+    CLEANUP(BIO_free_all_at) BIO *reader = bio_reading(pem);
+    EVP_PKEY *key = PEM_read_bio_PrivateKey(reader, NULL, give_passphrase, &passphrase);
+    ERR_clear_error();
+    return key;
 }
 
 static void add_der(struct buffer *out, uint8_t *der, int length)

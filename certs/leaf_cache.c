@@ -1,7 +1,6 @@
 #include "certs/leaf_cache.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 struct cached {
     struct table_entry entry;
@@ -40,11 +39,9 @@ void leaf_cache_put(struct leaf_cache *cache, struct slice host, X509 *leaf)
         free_cached(unwanted);
     }
 
-    struct tm start;
     struct cached *cached = allocate(sizeof *cached + host.length);
     cached->leaf = leaf;
-    if (ASN1_TIME_to_tm(X509_get0_notBefore(leaf), &start))
-        cached->valid_from = timegm(&start) * SECOND;
+    cached->valid_from = certificate_start(leaf);
     host.data = memcpy(cached->host, host.data, host.length);
     table_insert(&cache->by_host, &cached->entry, host);
 }

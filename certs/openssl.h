@@ -11,6 +11,23 @@ DEFINE_CLEANUP(X509, X509_free)
 DEFINE_CLEANUP(EVP_PKEY, EVP_PKEY_free)
 DEFINE_CLEANUP(BIO, BIO_free_all)
 
+typedef STACK_OF(X509) certificate_list;
+
+static inline void certificate_list_free(certificate_list *list)
+{
+    sk_X509_pop_free(list, X509_free);
+}
+
+DEFINE_CLEANUP(certificate_list, certificate_list_free)
+
+/* Takes the certificate over, and makes the list if it is NULL. */
+static inline void certificate_list_add(certificate_list **list, X509 *certificate)
+{
+    if (!*list)
+        *list = allocated(sk_X509_new_null());
+    allocated(sk_X509_push(*list, certificate) ? certificate : NULL);
+}
+
 /* Describes the last error in OpenSSL's queue, and empties the queue. */
 static inline const char *openssl_take_error(void)
 {

@@ -1,6 +1,7 @@
 /* eclusa ca cert and bundle */
+#include "cli/ca.h"
+
 #include "certs/keystore.h"
-#include "cli/command.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -15,6 +16,8 @@ static enum status print_pem(struct invocation *invocation, bool with_roots)
         !home_open_ca(&invocation->home, &ca, &invocation->error) ||
         (with_roots && !ca_bundle(&ca, &bundle, &invocation->error)))
         return STATUS_FAILED;
+    if (!with_roots)
+        ca_roots(&ca, &bundle);
 
     if (for_java) {
         SCOPED_BUFFER(keystore);
@@ -22,7 +25,7 @@ static enum status print_pem(struct invocation *invocation, bool with_roots)
         fwrite(keystore.data, 1, buffer_length(&keystore), stdout);
         return STATUS_YES;
     }
-    const char *pem = buffer_string(with_roots ? &bundle : &ca.pem);
+    const char *pem = buffer_string(&bundle);
     CLEANUP(json_decref_at) json_t *object = wants_json ? json_pack("{ss}", "pem", pem) : NULL;
     if (wants_json && !object) {
         error_set(&invocation->error, "the system's roots are not UTF-8; leave --json out");
@@ -54,7 +57,7 @@ static struct option options[] = {JSON_OPTION(&wants_json), {0}};
 
 static const struct command cert_command = {
     .name = "cert",
-    .summary = "Print the CA's certificate",
+    .summary = "Print the CA's root certificate, or both during an overlap",
     .example = "eclusa ca cert > /usr/local/share/ca-certificates/eclusa.crt",
     .options = options,
     .run = cert,
@@ -62,7 +65,7 @@ static const struct command cert_command = {
 
 static const struct command bundle_command = {
     .name = "bundle",
-    .summary = "Print the CA's certificate, and the system's roots that tunnels still need",
+    .summary = "Print the CA's root, and the system's roots that tunnels still need",
     .example = "eclusa ca bundle > sandbox/eclusa.pem",
     .options = (struct option[]){{"java", NULL, "print a Java trust store", take_flag, &for_java},
                                  JSON_OPTION(&wants_json),
@@ -72,7 +75,9 @@ static const struct command bundle_command = {
 
 const struct command ca_command = {
     .name = "ca",
-    .summary = "Print the certificates that a sandbox has to trust",
-    .subcommands = (const struct command *const[]){&cert_command, &bundle_command, NULL},
+    .summary = "Print the certificates that a sandbox has to trust, or replace the CA",
+    .subcommands =
+        (const struct command *const[]){&cert_command, &bundle_command, &ca_status_command,
+                                        &ca_rotate_command, &ca_import_command, NULL},
     .example = "eclusa ca bundle > sandbox/eclusa.pem",
 };

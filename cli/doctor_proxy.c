@@ -13,14 +13,14 @@ DEFINE_CLEANUP(X509_STORE_CTX, X509_STORE_CTX_free)
 /* What came of one GET through the proxy. */
 struct visit {
     unsigned connect_status; /* 0 if the proxy did not answer */
-    X509 *leaf;
+    certificate_list *chain; /* the leaf first */
     struct head *reply; /* to the GET, or else a refusal of the CONNECT; NULL if neither came */
     struct error error;
 };
 
 static void visit_free(struct visit *visit)
 {
-    X509_free(visit->leaf);
+    certificate_list_free(visit->chain);
     head_free(visit->reply);
 }
 
@@ -42,7 +42,7 @@ static void get_over_tls(int fd, const struct authority *to, struct visit *visit
 
     if (SSL_set_fd(tls, fd) && (to->host.literal || SSL_set_tlsext_host_name(tls, to->host.name)) &&
         SSL_connect(tls) == 1) {
-        visit->leaf = SSL_get1_peer_certificate(tls);
+        visit->chain = X509_chain_up_ref(SSL_get_peer_cert_chain(tls));
         if (SSL_write(tls, request.data, (int)buffer_length(&request)) > 0)
             visit->reply = reply_read(tls_next_byte, tls);
     }
@@ -66,26 +66,34 @@ static void pay_visit(const struct examination *examination, const struct proxy 
     }
 }
 
+/* The probe's name is outside any constraints that a company puts on its CA. */
+static int excuse_name(int passed, X509_STORE_CTX *context)
+{
+    return passed || X509_STORE_CTX_get_error(context) == X509_V_ERR_PERMITTED_VIOLATION;
+}
+
 /* NULL is OpenSSL's usual roots, which SSL_CERT_FILE replaces. */
-static bool is_trusted_by(X509 *leaf, const char *file)
+static bool is_trusted_by(certificate_list *chain, const char *file)
 {
     CLEANUP(X509_STORE_free_at) X509_STORE *store = allocated(X509_STORE_new());
     CLEANUP(X509_STORE_CTX_free_at) X509_STORE_CTX *context = allocated(X509_STORE_CTX_new());
+    X509_STORE_set_verify_cb(store, excuse_name);
     bool trusted =
         (file ? X509_STORE_load_file(store, file) : X509_STORE_set_default_paths(store)) == 1 &&
-        X509_STORE_CTX_init(context, store, leaf, NULL) == 1 && X509_verify_cert(context) == 1;
+        X509_STORE_CTX_init(context, store, sk_X509_value(chain, 0), chain) == 1 &&
+        X509_verify_cert(context) == 1;
     ERR_clear_error();
     return trusted;
 }
 
-static void check_trust(const struct examination *examination, X509 *leaf)
+static void check_trust(const struct examination *examination, certificate_list *chain)
 {
     const char *good_file = "";
     for (size_t i = 0; bundle_variables[i]; i++) {
         const char *file = getenv(bundle_variables[i]);
         if (!file || !*file || strcmp(file, good_file) == 0)
             continue;
-        if (!is_trusted_by(leaf, file)) {
+        if (!is_trusted_by(chain, file)) {
             doctor_note(
                 examination, "ca", RESULT_FAILED,
                 "%s names %s, which does not hold the proxy's CA; `eclusa ca bundle` prints it",
@@ -94,7 +102,7 @@ static void check_trust(const struct examination *examination, X509 *leaf)
         }
         good_file = file;
     }
-    if (is_trusted_by(leaf, NULL))
+    if (is_trusted_by(chain, NULL))
         doctor_note(examination, "ca", RESULT_OK, "the proxy's CA is trusted");
     else
         doctor_note(examination, "ca", RESULT_FAILED,
@@ -147,7 +155,7 @@ static bool check_answer(const struct examination *examination, struct proxy *pr
                     label);
     else
         doctor_note(examination, "proxy", RESULT_OK, "%s answers, and knows this sandbox", label);
-    return probe->leaf != NULL;
+    return sk_X509_num(probe->chain) > 0;
 }
 
 void doctor_check_proxy(const struct examination *examination)
@@ -161,7 +169,7 @@ void doctor_check_proxy(const struct examination *examination)
         doctor_note(examination, "refusal", RESULT_UNCHECKED, "that needs the proxy");
         return;
     }
-    check_trust(examination, probe.leaf);
+    check_trust(examination, probe.chain);
     if (!examination->denied.count)
         judge_visit(examination, &probe, "a name that nobody has", false);
     visit_each(examination, &proxy, examination->denied, false);

@@ -247,8 +247,7 @@ static bool publish_bundle(const struct home *home, const char *path, struct err
 {
     static bool published;
     CLEANUP(ca_close) struct ca ca = {0};
-    published = (published && file_exists(path)) ||
-                (home_open_ca(home, &ca, error) && ca_publish_bundle(&ca, home->directory, error));
+    published = (published && file_exists(path)) || home_publish_ca(home, &ca, error);
     return published;
 }
 

@@ -27,8 +27,34 @@ static void set_handlers(void (*handler)(int))
         signal(numbers[i], handler);
 }
 
-bool prompt_for_secret(struct slice name, struct buffer *value, struct error *error)
+/* A sandbox that runs in the background, or is stopped, can still read its terminal. */
+static bool check_terminal_is_private(struct invocation *invocation)
 {
+    dev_t terminal = terminal_of(STDIN_FILENO);
+    CLEANUP(json_decref_at)
+    json_t *instances =
+        terminal ? instances_ask(&invocation->home, "GET", ROUTE_STATUS, NULL, &invocation->error)
+                 : NULL;
+    size_t i;
+    const json_t *instance;
+    json_array_foreach(instances, i, instance) {
+        const json_t *run = json_object_get(instance, "run");
+        if ((dev_t)json_count(run, "terminal") == terminal)
+            return fail(
+                &invocation->error,
+                "the sandbox %s shares this terminal, and could read what you type; use another "
+                "terminal, or pipe the value in",
+                json_text(run, "name"));
+    }
+    return instances || !terminal;
+}
+
+bool prompt_for_secret(struct invocation *invocation, const char *what, struct slice name,
+                       struct buffer *value)
+{
+    struct error *error = &invocation->error;
+    if (!check_terminal_is_private(invocation))
+        return false;
     if (tcgetattr(STDIN_FILENO, &usual_mode) != 0)
         return file_read_descriptor(STDIN_FILENO, "the value", SECRET_VALUE_MAX + 2, value, error);
 
@@ -37,7 +63,7 @@ bool prompt_for_secret(struct slice name, struct buffer *value, struct error *er
     set_handlers(restore_and_die);
     if (tcsetattr(STDIN_FILENO, TCSAFLUSH, &hidden) != 0)
         return fail_errno(error, "cannot hide what is typed");
-    fprintf(stderr, "Value for %.*s (hidden): ", SLICE_ARGS(name));
+    fprintf(stderr, "%s for %.*s (hidden): ", what, SLICE_ARGS(name));
     ssize_t count = read(STDIN_FILENO, buffer_reserve(value, TERMINAL_LINE_MAX), TERMINAL_LINE_MAX);
     if (count < 0)
         error_set_errno(error, "cannot read the value");

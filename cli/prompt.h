@@ -1,8 +1,8 @@
-/* Reads a secret's value from whoever runs the command. */
+/* Reads a secret's value, or a passphrase, from whoever runs the command. */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/error.h"
+#include "cli/command.h"
 
-/* From a terminal, one line, unseen. From anything else, all that there is. */
-MUST_USE bool prompt_for_secret(struct slice name, struct buffer *value, struct error *error);
+/* From a terminal, one line, unseen, after "WHAT for NAME". From anything else, all there is. */
+MUST_USE bool prompt_for_secret(struct invocation *invocation, const char *what, struct slice name,
+                                struct buffer *value);

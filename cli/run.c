@@ -161,15 +161,18 @@ static bool check_stdio(struct error *error)
     return true;
 }
 
-static bool make_sources(const struct run *run, struct error *error)
+static bool make_sources(struct run *run, struct error *error)
 {
     const struct home *home = &run->invocation->home;
     CLEANUP(ca_close) struct ca ca = {0};
     SIGHTS_FOREACH(sight, &run->view.sights)
         if (sight->lacking && mkdir(sight->path, 0777) != 0 && !file_exists(sight->path))
             return fail_errno(error, "cannot create %s", sight->path);
-    return directory_make(view_find(&run->view, run->view.home)->source, error) &&
-           home_open_ca(home, &ca, error) && ca_publish_bundle(&ca, home->directory, error);
+    if (!directory_make(view_find(&run->view, run->view.home)->source, error) ||
+        !home_publish_ca(home, &ca, error))
+        return false;
+    ca_roots(&ca, &run->settings.roots);
+    return true;
 }
 
 /* In a session of its own, it outlives a kill of the whole job long enough to clean up. */
@@ -297,6 +300,7 @@ static void run_free(struct run *run)
 {
     buffer_free(&run->supplement);
     buffer_free(&run->settings.listeners);
+    buffer_free(&run->settings.roots);
     policy_release(run->policy);
     view_free(&run->view);
     inheritance_free(&run->inheritance);

@@ -1,13 +1,11 @@
 /* eclusa secret set, ls and rm */
 #include "cli/prompt.h"
 #include "cli/shelf.h"
-#include "common/file.h"
 #include "common/head.h"
 #include "common/text.h"
 #include "policy/policy.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 static struct secret_request request;
 static const char *token, *sandbox_name;
@@ -61,28 +59,6 @@ static void advise_rule(const struct secret *secret, const json_t *replies)
     fprintf(stderr, "  %s\n", buffer_string(&command));
 }
 
-/* A sandbox that runs in the background, or is stopped, can still read its terminal. */
-static bool check_terminal_is_private(struct invocation *invocation)
-{
-    dev_t terminal = terminal_of(STDIN_FILENO);
-    CLEANUP(json_decref_at)
-    json_t *instances =
-        terminal ? instances_ask(&invocation->home, "GET", ROUTE_STATUS, NULL, &invocation->error)
-                 : NULL;
-    size_t i;
-    const json_t *instance;
-    json_array_foreach(instances, i, instance) {
-        const json_t *run = json_object_get(instance, "run");
-        if ((dev_t)json_count(run, "terminal") == terminal)
-            return fail(
-                &invocation->error,
-                "the sandbox %s shares this terminal, and could read what you type; use another "
-                "terminal, or pipe the value in",
-                json_text(run, "name"));
-    }
-    return instances || !terminal;
-}
-
 /* Everything that can be refused without the value is, before anyone is asked to type it. */
 static bool get_value(struct invocation *invocation, const struct secret_change *change,
                       struct buffer *value)
@@ -97,8 +73,7 @@ static bool get_value(struct invocation *invocation, const struct secret_change 
     CLEANUP(shelf_close) struct shelf shelf;
     return shelf_open(&shelf, invocation, sandbox_name, false) &&
            secret_change_check(shelf.secrets, change, error) &&
-           (token || (check_terminal_is_private(invocation) &&
-                      prompt_for_secret(change->name, value, error)));
+           (token || prompt_for_secret(invocation, "Value", change->name, value));
 }
 
 static char *place_of(const struct invocation *invocation)

@@ -48,6 +48,13 @@ bool slice_contains(struct slice slice, struct slice part)
                                 memmem(slice.data, slice.length, part.data, part.length));
 }
 
+size_t slice_search(struct slice slice, struct slice part)
+{
+    const char *found =
+        slice.length ? memmem(slice.data, slice.length, part.data, part.length) : NULL;
+    return found ? (size_t)(found - slice.data) : slice.length;
+}
+
 bool slice_is_made_of(struct slice slice, const char *others)
 {
     for (size_t i = 0; i < slice.length; i++)

@@ -98,6 +98,9 @@ bool slice_ends_with(struct slice slice, struct slice suffix);
 bool slice_ends_with_nocase(struct slice slice, const char *suffix);
 bool slice_contains(struct slice slice, struct slice part);
 
+/* The position of the first `part`, or the slice's length. */
+size_t slice_search(struct slice slice, struct slice part);
+
 /* Whether every byte is a letter, a digit or one of `others`. */
 bool slice_is_made_of(struct slice slice, const char *others);
 

@@ -134,6 +134,18 @@ static enum call_state post_reload_registry(struct call *call)
     return sync_workers(call);
 }
 
+static enum call_state post_reload_ca(struct call *call)
+{
+    struct admin_record record = {.actor = call->actor};
+    struct error error;
+    if (auditor_is_elsewhere() &&
+        json_unpack(call->arguments, "{ss ss}", "action", &record.action, "ca", &record.ca) == 0)
+        auditor_add_admin(record);
+    if (!signer_reload(call->actor, &error))
+        return respond_error(call, 500, "ca_unreadable", error.message);
+    return sync_workers(call);
+}
+
 /* A run's sandbox has no file, so it is changed here. */
 static enum call_state post_run(struct call *call)
 {
@@ -174,6 +186,7 @@ static enum call_state route(struct call *call, const struct head *request)
         {"POST", ROUTE_POLICY_EDITED, post_policy_edited},
         {"POST", ROUTE_RELOAD_SECRETS, post_reload_secrets},
         {"POST", ROUTE_RELOAD_REGISTRY, post_reload_registry},
+        {"POST", ROUTE_RELOAD_CA, post_reload_ca},
         {"POST", ROUTE_RUN, post_run},
     };
     struct slice path = target_path(request->url.target);

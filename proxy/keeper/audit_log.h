@@ -42,6 +42,7 @@ struct admin_record {
     const char *sandbox;
     const struct secret *secret;
     const char *policy;
+    const char *ca; /* its fingerprint */
     const char *failure;
 };
 

@@ -67,6 +67,7 @@ static void brief(struct member *member)
     ledger_attach(&member->channel);
     channel_send(&member->channel, TELL_SETTINGS, buffer_slice(&settings));
 
+    signer_brief(&member->channel);
     trust_brief(&member->channel);
     network_brief(&member->channel);
     rules_brief(&member->channel);
@@ -94,7 +95,7 @@ static bool hear(struct member *member, const struct message *message)
     struct cursor body = {message->body, false};
     switch ((enum to_keeper)message->type) {
     case ASK_LEAF:
-        return trust_issue_leaf(&member->channel, message->body);
+        return signer_issue_leaf(&member->channel, message->body);
     case REPORT_RECORDS:
         return auditor_add(message->body);
     case REPORT_REFUSAL:

@@ -73,11 +73,31 @@ char *home_file(const struct home *home, const char *name)
     return string_format("%s/%s", home->directory, name);
 }
 
+struct ca_place home_ca_place(const struct home *home)
+{
+    struct ca_place place = {home->directory, {.secret = true}, {.secret = true}};
+    keyring_derive_text(&home->keyring, "eclusa ca", PASSPHRASE_LENGTH, &place.passphrase);
+    keyring_derive_text(&home->keyring, "eclusa ca mac", PASSPHRASE_LENGTH, &place.mac_key);
+    return place;
+}
+
+/* One lock covers both steps, or a rotation between them would be taken out of the bundle. */
+static bool open_ca(const struct home *home, struct ca *ca, bool with_bundle, struct error *error)
+{
+    CLEANUP(ca_place_close) struct ca_place place = home_ca_place(home);
+    CLEANUP(descriptor_close) int lock = directory_lock(home->directory, error);
+    return lock >= 0 && ca_open(ca, &place, error) &&
+           (!with_bundle || ca_publish_bundle(ca, home->directory, error));
+}
+
 bool home_open_ca(const struct home *home, struct ca *ca, struct error *error)
 {
-    SECRET_BUFFER(passphrase);
-    keyring_derive_text(&home->keyring, "eclusa ca", PASSPHRASE_LENGTH, &passphrase);
-    return ca_open(ca, home->directory, buffer_string(&passphrase), error);
+    return open_ca(home, ca, false, error);
+}
+
+bool home_publish_ca(const struct home *home, struct ca *ca, struct error *error)
+{
+    return open_ca(home, ca, true, error);
 }
 
 const char *home_named_policy(const char *given)

@@ -25,7 +25,11 @@ void home_close(struct home *home);
 /* The path of one of its files, which the caller frees. */
 char *home_file(const struct home *home, const char *name);
 
+struct ca_place home_ca_place(const struct home *home);
+
+/* `ca_open`, under the home's lock. The second also makes the bundle's files. */
 MUST_USE bool home_open_ca(const struct home *home, struct ca *ca, struct error *error);
+MUST_USE bool home_publish_ca(const struct home *home, struct ca *ca, struct error *error);
 
 /* `given`, else ECLUSA_POLICY, else NULL. */
 const char *home_named_policy(const char *given);

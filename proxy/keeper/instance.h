@@ -14,6 +14,7 @@
 #define ROUTE_POLICY_EDITED "/v1/policy/edited"
 #define ROUTE_RELOAD_SECRETS "/v1/secrets/reload"
 #define ROUTE_RELOAD_REGISTRY "/v1/registry/reload"
+#define ROUTE_RELOAD_CA "/v1/ca/reload"
 #define ROUTE_RUN "/v1/run"
 #define ROUTE_SANDBOXES "/v1/sandboxes"
 #define ROUTE_PAUSE_ALL "/v1/pause"

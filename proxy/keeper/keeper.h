@@ -18,6 +18,7 @@ struct run_settings {
     struct sandbox *sandbox; /* its only one, which it takes over and never stores */
     const char *name;        /* the same as that one's */
     struct buffer listeners; /* of struct listener, opened in the sandbox's own network */
+    struct buffer roots;     /* in PEM, those of ours that its command trusts */
     const char *supplement;  /* to the policy, or NULL */
     const char *command, *directory;
     bool (*is_out_of_reach)(const struct run_settings *, const char *path); /* of the command */

@@ -64,7 +64,7 @@ static _Noreturn void run_compiler(int *fds, int count, bool wants_diff)
     keyring_wipe(&keeper.home->keyring);
     rules_forget_secrets();
     residents_forget();
-    trust_forget();
+    signer_forget();
     if (!keep_only(fds, count))
         _exit(2);
     alarm(COMPILE_SECONDS_MAX);
@@ -174,8 +174,9 @@ static bool take_image(struct reload *reload, int status)
             error_set(error, "reading %s did not finish", source);
         return false;
     }
-    /* A damaged store must not keep a narrower policy out. It shows in the status. */
+    /* A damaged store or CA must not keep a narrower policy out. It shows in the status. */
     rules_reload_secrets(reload->actor, error);
+    signer_reload(reload->actor, error);
     if (!rules_put_in_force(&image_fd, &source, reload->revision, error))
         return false;
     reload->diff = read_diff();

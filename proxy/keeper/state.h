@@ -204,14 +204,25 @@ void reload_reap(void);
 void reload_stop(void);
 const char *reload_failure(void); /* of the last one; NULL if it worked */
 
-/* trust.c: the CA, and the roots that origins are verified against. */
+/* trust.c: the roots that origins are verified against. */
 
 MUST_USE bool trust_load(struct error *error);
 void trust_brief(struct channel *worker);
-void trust_forget(void); /* wipes the keys */
+
+/* signer.c: the CA, and its leaves. */
+
+MUST_USE bool signer_load(struct error *error); /* it takes the home's lock */
+void signer_brief(struct channel *worker);
+void signer_forget(void); /* wipes the keys */
+
+/* Takes no lock. On failure the old CA stays in use, and the status shows why. */
+bool signer_reload(uid_t actor, struct error *error);
 
 /* Answers ASK_LEAF. False if `name` is not a host in its canonical form. */
-MUST_USE bool trust_issue_leaf(struct channel *worker, struct slice name);
+MUST_USE bool signer_issue_leaf(struct channel *worker, struct slice name);
+
+/* Returns the fingerprint of the CA that signs, and adds what is amiss with it. */
+json_t *signer_describe(json_t *problems, json_t *warnings);
 
 /* network.c: the machine's addresses, resolvers and fixed hosts, kept current. */
 

@@ -1,5 +1,4 @@
-/* Issues leaves from the home's CA, and reads the extra roots for origins. */
-#include "certs/leaf_cache.h"
+/* Reads the extra roots for origins. */
 #include "common/file.h"
 #include "common/pattern.h"
 #include "common/wire.h"
@@ -8,9 +7,6 @@
 
 #define ROOTS_SIZE_MAX (16 * MIB)
 
-static struct ca ca;
-static EVP_PKEY *leaf_key; /* new at each start, and never stored */
-static struct leaf_cache cache;
 static struct buffer roots[TRUST_FILES_MAX]; /* the bodies of TELL_ROOTS */
 
 const char *upstream_ca_file(const char *text)
@@ -45,49 +41,11 @@ bool trust_load(struct error *error)
     for (size_t i = 0; i < files.count; i++)
         if (!read_roots(files.items[i], &roots[i], error))
             return false;
-
-    leaf_key = certificate_new_key(error);
-    return leaf_key && home_open_ca(keeper.home, &ca, error);
-}
-
-void trust_forget(void)
-{
-    leaf_cache_clear(&cache);
-    EVP_PKEY_free(TAKE(leaf_key));
-    ca_close(&ca);
+    return true;
 }
 
 void trust_brief(struct channel *worker)
 {
-    SECRET_BUFFER(der);
-    private_key_export(leaf_key, &der);
-    channel_send(worker, TELL_LEAF_KEY, buffer_slice(&der));
     for (size_t i = 0; i < keeper.settings->upstream_cas.count; i++)
         channel_send(worker, TELL_ROOTS, buffer_slice(&roots[i]));
-}
-
-bool trust_issue_leaf(struct channel *worker, struct slice name)
-{
-    struct host host;
-    struct error error;
-    if (!host_parse(name, &host, &error) || !slice_equal(name, host_name(&host)))
-        return false;
-
-    X509 *leaf = leaf_cache_get(&cache, name, clock_wall());
-    if (!leaf) {
-        leaf = certificate_new_leaf(&host, leaf_key, ca.certificate, ca.key, clock_wall(), &error);
-        if (leaf)
-            leaf_cache_put(&cache, name, leaf);
-        else
-            report("%s", error.message);
-    }
-
-    SCOPED_BUFFER(der);
-    SCOPED_BUFFER(reply);
-    if (leaf)
-        certificate_export(leaf, &der);
-    wire_put(&reply, name);
-    wire_put(&reply, buffer_slice(&der));
-    channel_send(worker, TELL_LEAF, buffer_slice(&reply));
-    return true;
 }

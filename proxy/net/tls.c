@@ -72,7 +72,8 @@ static SSL *discard(SSL *tls)
     return NULL;
 }
 
-SSL *tls_accepting(X509 *leaf, EVP_PKEY *key, struct expected_name *expected)
+SSL *tls_accepting(X509 *leaf, certificate_list *chain, EVP_PKEY *key,
+                   struct expected_name *expected)
 {
     static SSL_CTX *context;
     if (!context) {
@@ -83,7 +84,7 @@ SSL *tls_accepting(X509 *leaf, EVP_PKEY *key, struct expected_name *expected)
     }
     SSL *tls = allocated(SSL_new(context));
     SSL_set_accept_state(tls);
-    if (!SSL_set_app_data(tls, expected) || SSL_use_cert_and_key(tls, leaf, key, NULL, 1) != 1)
+    if (!SSL_set_app_data(tls, expected) || SSL_use_cert_and_key(tls, leaf, key, chain, 1) != 1)
         return discard(tls);
     return tls;
 }

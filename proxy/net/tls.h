@@ -15,7 +15,8 @@ struct expected_name {
 };
 
 /* For a client, who is shown `leaf`. `expected` must outlive the handshake. NULL is failure. */
-SSL *tls_accepting(X509 *leaf, EVP_PKEY *key, struct expected_name *expected);
+SSL *tls_accepting(X509 *leaf, certificate_list *chain, EVP_PKEY *key,
+                   struct expected_name *expected);
 
 /* For an origin, who must prove to be `host`. There is no way to ask for less. NULL is failure. */
 SSL *tls_connecting(const struct host *host);

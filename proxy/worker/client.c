@@ -184,7 +184,8 @@ static enum client_state await_leaf(struct client *client)
                                             : CLIENT_AWAITING_LEAF;
 
     client->expected.host = &client->caller.target.host;
-    SSL *tls = client->leaf.leaf ? tls_accepting(client->leaf.leaf, leaves_key(), &client->expected)
+    SSL *tls = client->leaf.leaf ? tls_accepting(client->leaf.leaf, client->leaf.chain,
+                                                 leaves_key(), &client->expected)
                                  : NULL;
     forget_leaf(client);
     if (!tls)

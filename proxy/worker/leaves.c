@@ -1,6 +1,7 @@
 #include "proxy/worker/leaves.h"
 
 #include "certs/leaf_cache.h"
+#include "common/wire.h"
 #include "proxy/worker/worker.h"
 
 /* A leaf that the keeper has been asked for. */
@@ -11,6 +12,7 @@ struct order {
 };
 
 static EVP_PKEY *key;
+static certificate_list *chain;
 static struct leaf_cache cache;
 static struct table orders;
 
@@ -25,9 +27,24 @@ EVP_PKEY *leaves_key(void)
     return key;
 }
 
+bool leaves_set_chain(struct slice body)
+{
+    leaf_cache_clear(&cache);
+    certificate_list_free(TAKE(chain));
+    for (struct cursor cursor = {body, false}; cursor_has_more(&cursor);) {
+        X509 *certificate = certificate_import(cursor_take(&cursor));
+        if (!certificate)
+            return false;
+        certificate_list_add(&chain, certificate);
+    }
+    return true;
+}
+
+/* The request gets the chain now, since the CA may change before its task runs. */
 static void give(struct leaf_request *request, X509 *leaf)
 {
     request->leaf = leaf && X509_up_ref(leaf) ? leaf : NULL;
+    request->chain = leaf && chain ? allocated(X509_chain_up_ref(chain)) : NULL;
 }
 
 static struct order *order_for(const struct host *host)
@@ -59,6 +76,7 @@ void leaf_request_end(struct leaf_request *request)
         LIST_REMOVE(request, link);
     request->waiting = false;
     X509_free(TAKE(request->leaf));
+    certificate_list_free(TAKE(request->chain));
 }
 
 void leaves_deliver(struct slice host, struct slice der)

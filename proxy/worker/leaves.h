@@ -7,7 +7,8 @@
 /* One party's wait for a leaf. All zeroes is one that is not waiting. */
 struct leaf_request {
     bool waiting;
-    X509 *leaf; /* once it has stopped waiting; NULL is failure */
+    X509 *leaf;              /* once it has stopped waiting; NULL is failure */
+    certificate_list *chain; /* what goes with that leaf, or NULL */
 
     struct task *task;
     LIST_ENTRY(leaf_request) link;
@@ -16,6 +17,9 @@ struct leaf_request {
 /* Every leaf is for this one key. */
 MUST_USE bool leaves_set_key(struct slice der);
 EVP_PKEY *leaves_key(void);
+
+/* Takes the body of TELL_CHAIN. */
+MUST_USE bool leaves_set_chain(struct slice body);
 
 /* The leaf may be there when this returns. Otherwise `task` is posted when it is. */
 void leaf_request_start(struct leaf_request *request, const struct host *host, struct task *task);

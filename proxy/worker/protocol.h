@@ -26,6 +26,7 @@
 enum to_worker {
     TELL_SETTINGS,     /* struct worker_settings, its number, --policy; brings the shared memory */
     TELL_LEAF_KEY,     /* DER */
+    TELL_CHAIN,        /* the DER of each CA below the root; earlier leaves are to be dropped */
     TELL_ROOTS,        /* host pattern, PEM */
     TELL_MACHINE,      /* own addresses, listeners, resolvers, then each fixed host and address */
     TELL_SANDBOX,      /* struct tenancy, its record; adds it, or changes the one of that name */

@@ -205,6 +205,8 @@ static bool obey(const struct message *message, struct error *error)
         return take_settings(&body, error);
     case TELL_LEAF_KEY:
         return leaves_set_key(message->body) || fail(error, "cannot read the leaves' key");
+    case TELL_CHAIN:
+        return leaves_set_chain(message->body) || fail(error, "cannot read the CA's chain");
     case TELL_ROOTS:
         name = cursor_take(&body);
         return tls_trust(name, cursor_take(&body), error);

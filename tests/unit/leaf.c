@@ -28,8 +28,8 @@ static X509 *issue(const struct issuer *issuer, const char *name, int64_t now)
 {
     struct host host = a_host(name);
     struct error error;
-    X509 *leaf =
-        certificate_new_leaf(&host, issuer->leaf_key, issuer->ca, issuer->ca_key, now, &error);
+    X509 *leaf = certificate_new_leaf(&host, issuer->leaf_key, issuer->ca, issuer->ca_key, now,
+                                      LEAF_LIFETIME, &error);
     expect(name, leaf);
     return leaf;
 }
