@@ -22,11 +22,6 @@ void oracle_close(struct oracle *oracle)
     geo_dbs_close(&oracle->dbs);
 }
 
-static void set_text(json_t *answer, const char *key, struct slice text)
-{
-    json_object_set_new(answer, key, text.length ? json_slice(text) : json_null());
-}
-
 static void set_number(json_t *answer, const char *key, uint32_t number)
 {
     json_object_set_new(answer, key, number ? json_integer(number) : json_null());
@@ -37,19 +32,18 @@ static void set_rule(json_t *answer, const struct policy *policy, const struct r
 {
     static const struct rule no_rule;
     rule = rule ? rule : &no_rule;
-    set_text(answer, "rule", policy_text(policy, rule->name));
-    set_text(answer, "file", policy_text(policy, rule->file));
+    json_set_text(answer, "rule", policy_text(policy, rule->name));
+    json_set_text(answer, "file", policy_text(policy, rule->file));
     set_number(answer, "line", rule->line);
-    set_text(answer, "rule_reason", policy_text(policy, rule->reason));
-    set_text(answer, "owner", policy_text(policy, rule->owner));
+    json_set_text(answer, "rule_reason", policy_text(policy, rule->reason));
+    json_set_text(answer, "owner", policy_text(policy, rule->owner));
 }
 
 static void set_secrets(json_t *answer, const struct grants *grants)
 {
     SCOPED_BUFFER(names);
-    for (size_t i = 0; i < grants->count; i++)
-        buffer_printf(&names, "%s%.*s", i ? "," : "", SLICE_ARGS(grants->items[i].secret));
-    set_text(answer, "secret", buffer_slice(&names));
+    grants_format(&names, grants);
+    json_set_text(answer, "secret", buffer_slice(&names));
 }
 
 static void set_hints(json_t *answer, const struct oracle *oracle, const struct inquiry *inquiry,
@@ -61,14 +55,14 @@ static void set_hints(json_t *answer, const struct oracle *oracle, const struct 
     if (rule)
         set_rule(nearest, oracle->policy, rule);
     json_object_set_new(answer, "nearest", nearest);
-    set_text(answer, "hint", buffer_slice(&hint));
+    json_set_text(answer, "hint", buffer_slice(&hint));
 
     SCOPED_BUFFER(warning);
     fact_set lacking = hint_facts_wanted(inquiry, decision) & ~oracle->facts;
     if (lacking)
         buffer_printf(&warning, "No --geo-db file has %s, so the address counts as in none.",
                       lacking & FACT_COUNTRY ? "countries" : "networks");
-    set_text(answer, "warning", buffer_slice(&warning));
+    json_set_text(answer, "warning", buffer_slice(&warning));
 }
 
 json_t *oracle_ask(const struct oracle *oracle, struct inquiry *inquiry, struct decision *decision)
@@ -85,11 +79,11 @@ json_t *oracle_ask(const struct oracle *oracle, struct inquiry *inquiry, struct 
     set_rule(answer, oracle->policy, decision->rule);
     set_secrets(answer, &decision->grants);
     json_object_set_new(answer, "tunnel", json_boolean(decision->tunnel));
-    set_text(answer, "country", slice_of(place.country));
+    json_set_text(answer, "country", slice_of(place.country));
     set_number(answer, "asn", place.asn);
-    set_text(answer, "policy", slice_of(oracle->source));
-    set_text(answer, "preset", slice_of(preset ? preset : ""));
-    set_text(answer, "message", buffer_slice(&message));
+    json_set_text(answer, "policy", slice_of(oracle->source));
+    json_set_text(answer, "preset", slice_of(preset ? preset : ""));
+    json_set_text(answer, "message", buffer_slice(&message));
     set_hints(answer, oracle, inquiry, decision);
     return answer;
 }

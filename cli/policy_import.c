@@ -12,27 +12,22 @@ static bool wants_json;
 
 static const char *service_of_variable(struct slice variable)
 {
-    for (size_t i = 0; i < service_count; i++) {
-        struct slice rest = slice_of(services[i].variables), each;
-        while (slice_next(&rest, ',', &each))
-            if (slice_equal(each, variable))
-                return services[i].name;
-    }
+    for (size_t i = 0; i < service_count; i++)
+        if (slice_lists(slice_of(services[i].variables), ',', variable))
+            return services[i].name;
     return NULL;
 }
 
 static json_t *describe(struct import *import)
 {
     json_t *omissions = allocated(json_array()), *commands = allocated(json_array());
-    for (size_t i = 0; i < BUFFER_COUNT(&import->omissions, struct omission); i++) {
-        const struct omission *omission = BUFFER_ITEMS(&import->omissions, struct omission) + i;
+    BUFFER_FOREACH(const struct omission, omission, &import->omissions) {
         json_array_append_new(omissions,
                               json_pack("{sisiss}", "line", (int)omission->line, "column",
                                         (int)omission->column, "message", omission->message));
     }
-    for (size_t i = 0; i < BUFFER_COUNT(&import->commands, const char *); i++)
-        json_array_append_new(commands,
-                              json_string(BUFFER_ITEMS(&import->commands, const char *)[i]));
+    BUFFER_FOREACH(const char *, command, &import->commands)
+        json_array_append_new(commands, json_string(*command));
     return allocated(json_pack("{sssssoso}", "format", import->format, "policy",
                                buffer_string(&import->policy), "omissions", omissions, "commands",
                                commands));
@@ -40,12 +35,11 @@ static json_t *describe(struct import *import)
 
 static void report_what_remains(const char *file, const struct import *import)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&import->omissions, struct omission); i++) {
-        const struct omission *omission = BUFFER_ITEMS(&import->omissions, struct omission) + i;
+    BUFFER_FOREACH(const struct omission, omission, &import->omissions) {
         report("%s:%u:%u: %s", file, omission->line, omission->column, omission->message);
     }
-    for (size_t i = 0; i < BUFFER_COUNT(&import->commands, const char *); i++)
-        report("the policy needs a secret: %s", BUFFER_ITEMS(&import->commands, const char *)[i]);
+    BUFFER_FOREACH(const char *, command, &import->commands)
+        report("the policy needs a secret: %s", *command);
 }
 
 static enum status run_import(struct invocation *invocation)

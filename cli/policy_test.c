@@ -10,7 +10,7 @@ static bool wants_json;
 
 static json_t *describe_span(const struct policy *policy, struct span span)
 {
-    return span.count ? json_slice(policy_text(policy, span)) : json_null();
+    return json_text_or_null(policy_text(policy, span));
 }
 
 static json_t *describe_test(const struct policy *policy, const struct policy_test *test)

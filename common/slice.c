@@ -55,6 +55,14 @@ size_t slice_search(struct slice slice, struct slice part)
     return found ? (size_t)(found - slice.data) : slice.length;
 }
 
+size_t slice_count(struct slice slice, char byte)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < slice.length; i++)
+        count += slice.data[i] == byte;
+    return count;
+}
+
 bool slice_is_made_of(struct slice slice, const char *others)
 {
     for (size_t i = 0; i < slice.length; i++)
@@ -124,6 +132,14 @@ bool slice_next_back(struct slice *rest, char separator, struct slice *item)
         *rest = (struct slice){0};
     }
     return true;
+}
+
+bool slice_lists(struct slice list, char separator, struct slice wanted)
+{
+    for (struct slice item; slice_next(&list, separator, &item);)
+        if (slice_equal(item, wanted))
+            return true;
+    return false;
 }
 
 bool slice_to_number(struct slice slice, uint64_t max, uint64_t *number)

@@ -97,6 +97,7 @@ bool slice_starts_with(struct slice slice, struct slice prefix);
 bool slice_ends_with(struct slice slice, struct slice suffix);
 bool slice_ends_with_nocase(struct slice slice, const char *suffix);
 bool slice_contains(struct slice slice, struct slice part);
+size_t slice_count(struct slice slice, char byte);
 
 /* The position of the first `part`, or the slice's length. */
 size_t slice_search(struct slice slice, struct slice part);
@@ -120,6 +121,9 @@ bool slice_cut(struct slice slice, char separator, struct slice *before, struct 
  */
 bool slice_next(struct slice *rest, char separator, struct slice *item);
 bool slice_next_back(struct slice *rest, char separator, struct slice *item);
+
+/* Whether `wanted` is one of those items. */
+bool slice_lists(struct slice list, char separator, struct slice wanted);
 
 /* Reads a number of at most `max`, made of decimal digits and nothing else. */
 MUST_USE bool slice_to_number(struct slice slice, uint64_t max, uint64_t *number);

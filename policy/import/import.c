@@ -171,8 +171,8 @@ bool import_convert(const struct import_request *request, struct import *result,
 
 void import_free(struct import *result)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&result->memory, void *); i++)
-        free(BUFFER_ITEMS(&result->memory, void *)[i]);
+    BUFFER_FOREACH(void *, memory, &result->memory)
+        free(*memory);
     buffer_free(&result->memory);
     buffer_free(&result->commands);
     buffer_free(&result->omissions);

@@ -191,10 +191,7 @@ bool import_check_conditions(struct importer *importer, const struct node *rule,
 
 bool words_have(const char *words, struct slice word)
 {
-    for (struct slice rest = slice_of(words), each; slice_next(&rest, ' ', &each);)
-        if (slice_equal(each, word))
-            return true;
-    return false;
+    return slice_lists(slice_of(words), ' ', word);
 }
 
 bool words_equal(const char *a, const char *b)

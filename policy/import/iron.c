@@ -78,11 +78,11 @@ static void read_allowlist(struct importer *importer, const struct node *config,
 
     SCOPED_BUFFER(found);
     read_rules(importer, rules, model, &found);
-    for (size_t i = 0; i < CLAUSE_COUNT(&found); i++) {
-        if (sni_only && (CLAUSES(&found)[i].methods || CLAUSES(&found)[i].paths))
+    BUFFER_FOREACH(const struct clause, clause, &found) {
+        if (sni_only && (clause->methods || clause->paths))
             import_omit(importer, rules, "in sni-only mode, methods and paths match nothing");
         else
-            import_add(importer, out, CLAUSES(&found)[i]);
+            import_add(importer, out, *clause);
     }
 }
 

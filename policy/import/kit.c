@@ -185,8 +185,7 @@ static void read_credential(struct importer *importer, const struct node *config
                     (struct clause){.verdict = VERDICT_ALLOW, .profile = phases[p].profile},
                     &injection->scope);
     }
-    for (size_t i = 0; i < BUFFER_COUNT(&injections, struct injection); i++) {
-        struct injection *injection = BUFFER_ITEMS(&injections, struct injection) + i;
+    BUFFER_FOREACH(struct injection, injection, &injections) {
         import_grant(importer, config, injection->credential, &injection->scope);
         buffer_free(&injection->scope);
     }
@@ -304,12 +303,11 @@ static void read_capabilities(struct importer *importer, const struct node *owne
 /* With one phase there is no need for profiles. */
 static void merge_lone_phase(struct importer *importer)
 {
-    struct clause *clauses = CLAUSES(&importer->clauses);
-    for (size_t i = 0; i < CLAUSE_COUNT(&importer->clauses); i++)
-        if (!words_equal(clauses[i].profile, DEFAULT_PROFILE_NAME))
+    BUFFER_FOREACH(const struct clause, clause, &importer->clauses)
+        if (!words_equal(clause->profile, DEFAULT_PROFILE_NAME))
             return;
-    for (size_t i = 0; i < CLAUSE_COUNT(&importer->clauses); i++)
-        clauses[i].profile = NULL;
+    BUFFER_FOREACH(struct clause, clause, &importer->clauses)
+        clause->profile = NULL;
 }
 
 void kit_read(struct importer *importer, const struct node *root)

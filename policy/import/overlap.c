@@ -3,14 +3,6 @@
 
 #include "common/pattern.h"
 
-static size_t count_stars(struct slice pattern)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < pattern.length; i++)
-        count += pattern.data[i] == '*';
-    return count;
-}
-
 /*
  * One pattern covers another if it matches the other's text, stars and all. That would be wrong if
  * a "*" of `outer` could take the "**" of `inner`, which stands for more than one part.
@@ -18,7 +10,7 @@ static size_t count_stars(struct slice pattern)
 static bool can_match_as_text(struct slice outer, struct slice inner)
 {
     return !slice_contains(inner, SLICE("**")) ||
-           (slice_contains(outer, SLICE("**")) && count_stars(outer) == 2);
+           (slice_contains(outer, SLICE("**")) && slice_count(outer, '*') == 2);
 }
 
 static bool path_covers(struct slice outer, struct slice inner)

@@ -38,8 +38,7 @@ bool import_methods(struct importer *importer, const struct dialect *dialect,
         }
     }
     for (size_t i = 0; i < buffer_length(&words); i++)
-        if (words.data[i] >= 'a' && words.data[i] <= 'z')
-            words.data[i] -= 'a' - 'A';
+        words.data[i] = ascii_upper(words.data[i]);
     clause->methods = import_keep(importer, buffer_slice(&words));
     return clause->methods || !node_length(list);
 }

@@ -25,8 +25,8 @@ struct access_list {
 
 static void access_list_free(struct access_list *list)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&list->roles, struct role); i++)
-        buffer_free(&BUFFER_ITEMS(&list->roles, struct role)[i].own);
+    BUFFER_FOREACH(struct role, role, &list->roles)
+        buffer_free(&role->own);
     buffer_free(&list->roles);
     buffer_free(&list->allowed);
     buffer_free(&list->denied);
@@ -78,8 +78,8 @@ static void read_role(struct importer *importer, const struct node *node, const 
     model.owner = import_keep(importer, import_text_of(importer, node, "project"));
     import_hosts(importer, &dialect, import_field(importer, node, "allowed_domains"), model,
                  &role.own);
-    for (size_t i = 0; i < CLAUSE_COUNT(&role.own); i++)
-        import_add(importer, &importer->clauses, CLAUSES(&role.own)[i]);
+    BUFFER_FOREACH(const struct clause, own, &role.own)
+        import_add(importer, &importer->clauses, *own);
     if (role.open) {
         struct clause open = model;
         open.reason = slice_is(action, "open") ? "Its action was open" : "Its action was report";
@@ -173,6 +173,6 @@ void smokescreen_read(struct importer *importer, const struct node *root)
     }
     if (!count && CLAUSE_COUNT(&list.allowed))
         import_omit(importer, root, "with no service and no default, nothing is allowed");
-    for (size_t i = 0; i < CLAUSE_COUNT(&list.denied); i++)
-        add_global_deny(importer, &list, &CLAUSES(&list.denied)[i]);
+    BUFFER_FOREACH(const struct clause, deny, &list.denied)
+        add_global_deny(importer, &list, deny);
 }

@@ -244,9 +244,9 @@ static void read_variable(struct importer *importer, const struct node *variable
     SCOPED_BUFFER(scope);
     import_hosts(importer, &dialect, hosts, (struct clause){.verdict = VERDICT_ALLOW}, &named);
     clauses_narrow(importer, &named, domains);
-    for (size_t i = 0; i < CLAUSE_COUNT(&named); i++)
-        if (!clauses_may_overlap(importer, unread, &CLAUSES(&named)[i]))
-            import_add(importer, &scope, CLAUSES(&named)[i]);
+    BUFFER_FOREACH(const struct clause, host, &named)
+        if (!clauses_may_overlap(importer, unread, host))
+            import_add(importer, &scope, *host);
     import_grant(importer, variable, credential, &scope);
     if (CLAUSE_COUNT(&scope) && !credential->service)
         import_omit(importer, variable, "the secret %s needs --header, unless it goes as Bearer",
@@ -303,9 +303,9 @@ void srt_read(struct importer *importer, const struct node *root)
                  (struct clause){.verdict = VERDICT_ALLOW, .tunnel = tunnels}, &domains);
     read_grants(importer, network, true, &domains);
     read_grants(importer, network, false, &domains);
-    for (size_t i = 0; i < CLAUSE_COUNT(&domains); i++)
-        if (!CLAUSES(&domains)[i].superseded)
-            import_add(importer, &importer->clauses, CLAUSES(&domains)[i]);
+    BUFFER_FOREACH(const struct clause, domain, &domains)
+        if (!domain->superseded)
+            import_add(importer, &importer->clauses, *domain);
 
     read_denied_domains(importer, network);
     for (size_t i = 0; i < COUNT_OF(restrictions); i++)

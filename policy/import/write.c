@@ -200,13 +200,12 @@ static bool add_rules(struct importer *importer, struct buffer *out)
 /* A role that is allowed nothing of its own is a profile all the same. */
 static void add_empty_profiles(struct importer *importer, struct buffer *out, bool begun)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&importer->profiles, const char *); i++) {
-        const char *name = BUFFER_ITEMS(&importer->profiles, const char *)[i];
-        CLEANUP(string_free) char *key = string_format("rank\n%s\n", name);
+    BUFFER_FOREACH(const char *, name, &importer->profiles) {
+        CLEANUP(string_free) char *key = string_format("rank\n%s\n", *name);
         if (table_find(&importer->claims, slice_of(key)))
             continue;
         buffer_add_string(out, begun ? "  " : "\nprofiles:\n  ");
-        add_scalar(out, slice_of(name));
+        add_scalar(out, slice_of(*name));
         buffer_add_string(out, ": {}\n");
         begun = true;
     }
@@ -221,13 +220,12 @@ static void add_comments(const struct import *result, const char *title, struct 
                   title);
     if (buffer_length(&result->commands))
         buffer_add_string(out, "#\n# Store its secrets, which go only over HTTPS:\n");
-    for (size_t i = 0; i < BUFFER_COUNT(&result->commands, const char *); i++)
-        buffer_printf(out, "#   %s\n", BUFFER_ITEMS(&result->commands, const char *)[i]);
+    BUFFER_FOREACH(const char *, command, &result->commands)
+        buffer_printf(out, "#   %s\n", *command);
 
     if (buffer_length(&result->omissions))
         buffer_add_string(out, "#\n# Not carried over as it was:\n");
-    for (size_t i = 0; i < BUFFER_COUNT(&result->omissions, struct omission); i++) {
-        const struct omission *omission = BUFFER_ITEMS(&result->omissions, struct omission) + i;
+    BUFFER_FOREACH(const struct omission, omission, &result->omissions) {
         buffer_printf(out, "#   line %u: %s\n", omission->line, omission->message);
     }
 }

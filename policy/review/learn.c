@@ -1,11 +1,10 @@
 /* Sorts a log's requests into lessons: those that one rule could allow, or one cause keeps out. */
 #include "common/clock.h"
+#include "common/json.h"
 #include "common/text.h"
 #include "policy/explain.h"
 #include "policy/review/concern.h"
 #include "policy/review/learn_lesson.h"
-
-#include <ctype.h>
 
 #define LESSONS_MAX 10000 /* that make rules, and again that are left out */
 #define PATHS_SIZE_MAX (64 * MIB)
@@ -100,14 +99,6 @@ static bool is_speakable(const struct matter *matter)
             path_is_learnable(&question->path));
 }
 
-static bool lists(struct slice names, struct slice wanted)
-{
-    for (struct slice name; slice_next(&names, ',', &name);)
-        if (slice_equal(name, wanted))
-            return true;
-    return false;
-}
-
 /* What a new rule for the same host would be a way round. */
 static enum obstacle find_guard(const struct matter *matter, const struct rule *rule)
 {
@@ -121,23 +112,23 @@ static enum obstacle find_guard(const struct matter *matter, const struct rule *
         return OBSTACLE_EXPIRY;
     if (rule_tests_address(rule))
         return OBSTACLE_ADDRESSES;
-    bool kept = lists(matter->recorded->secrets, policy_text(matter->policy, rule->secret)) &&
-                rule->own_credential != OWN_CREDENTIAL_DENY;
+    bool kept =
+        slice_lists(matter->recorded->secrets, ',', policy_text(matter->policy, rule->secret)) &&
+        rule->own_credential != OWN_CREDENTIAL_DENY;
     return rule->secret.count && !kept ? OBSTACLE_SECRET : OBSTACLE_NONE;
 }
 
 /* Gathers the paths of the deny and ask rules. Returns any rule that names paths, or NULL. */
 static const struct rule *find_fences(struct matter *matter)
 {
-    const struct rule_path *paths = POLICY_TABLE(matter->policy, TABLE_PATHS, struct rule_path);
     const struct rule *found = NULL;
-    for (size_t i = 0; i < BUFFER_COUNT(&matter->concerns, struct concern); i++) {
-        const struct concern *concern = BUFFER_ITEMS(&matter->concerns, struct concern) + i;
+    BUFFER_FOREACH(const struct concern, concern, &matter->concerns) {
         if (!concern->applies || !concern->rule->paths.count)
             continue;
         found = concern->rule;
-        for (size_t p = 0; found->kind != VERDICT_ALLOW && p < found->paths.count; p++) {
-            const struct rule_path *path = &paths[found->paths.first + p];
+        if (found->kind == VERDICT_ALLOW)
+            continue;
+        ROWS_FOREACH(struct rule_path, path, matter->policy, TABLE_PATHS, found->paths) {
             struct fence fence = {policy_text(matter->policy, path->as_sent),
                                   policy_text(matter->policy, path->folded)};
             BUFFER_PUSH(&matter->fences, fence);
@@ -165,11 +156,9 @@ static enum obstacle find_obstacle(struct matter *matter)
     if (matter->private_address || host_is_localhost(&question->to.host) ||
         then == REASON_PRIVATE_ADDRESS)
         return OBSTACLE_PRIVATE;
-    for (size_t i = 0; i < BUFFER_COUNT(&matter->concerns, struct concern); i++) {
-        const struct rule *rule = BUFFER_ITEMS(&matter->concerns, struct concern)[i].rule;
-        if (find_guard(matter, rule))
-            return blame(matter, find_guard(matter, rule), rule);
-    }
+    BUFFER_FOREACH(const struct concern, concern, &matter->concerns)
+        if (find_guard(matter, concern->rule))
+            return blame(matter, find_guard(matter, concern->rule), concern->rule);
     if (obstacle_of(then))
         return blame_recorded(matter);
     if (matter->sight == SIGHT_TUNNEL && then == REASON_NOT_ALLOWED)
@@ -200,7 +189,7 @@ static void add_key(const struct matter *matter, enum obstacle obstacle, struct 
     buffer_add_char(key, '\0');
     add_trait(key, slice_first(matter->rule, SHOWN_RULE_MAX));
     for (size_t i = 0; makes_rule && i < question->methods[0].length; i++)
-        buffer_add_char(key, (char)toupper(question->methods[0].data[i]));
+        buffer_add_char(key, ascii_upper(question->methods[0].data[i]));
     buffer_printf(key, "%c%d %d", '\0', obstacle, makes_rule ? (int)matter->sight : 0);
 }
 
@@ -369,16 +358,14 @@ json_t *learn_from_traffic(const struct curriculum *curriculum, struct error *er
          at = json_object_iter_next(learner.new_profiles, at))
         json_array_append_new(new_profiles, json_string(json_object_iter_key(at)));
 
-    SCOPED_BUFFER(source);
-    text_add_printable(&source, slice_of(curriculum->source));
     bool has_profiles = json_array_size(new_profiles) ||
                         POLICY_ROWS(curriculum->policy, TABLE_PROFILES, struct span) > 1;
     json_t *proposal = allocated(
-        json_pack("{ss s{sI sI sI sI sI} sb so}", "policy", buffer_string(&source), "counts",
-                  "requests", (json_int_t)learner.requests, "allowed", (json_int_t)learner.allowed,
-                  "omitted", (json_int_t)learner.omitted, "unjudged", (json_int_t)gaps.unjudged,
-                  "unreadable", (json_int_t)gaps.unreadable, "by_profile",
-                  has_profiles || curriculum->profile, "new_profiles", new_profiles));
+        json_pack("{so s{sI sI sI sI sI} sb so}", "policy", json_printable(curriculum->source),
+                  "counts", "requests", (json_int_t)learner.requests, "allowed",
+                  (json_int_t)learner.allowed, "omitted", (json_int_t)learner.omitted, "unjudged",
+                  (json_int_t)gaps.unjudged, "unreadable", (json_int_t)gaps.unreadable,
+                  "by_profile", has_profiles || curriculum->profile, "new_profiles", new_profiles));
     lessons_describe(&learner.lessons, proposal);
     return proposal;
 }

@@ -160,8 +160,8 @@ static void move_children(struct path_tree *tree, struct branch *from, struct br
     CLEANUP(buffer_free) struct buffer children = from->children;
     from->children = (struct buffer){0};
     from->loose = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(&children, struct branch *); i++)
-        graft(tree, to, BUFFER_ITEMS(&children, struct branch *)[i]);
+    BUFFER_FOREACH(struct branch *, child, &children)
+        graft(tree, to, *child);
 }
 
 static void crowd(struct path_tree *tree, struct branch *branch)
@@ -224,10 +224,7 @@ static bool names_endpoint(const struct route *route, size_t index)
 
 static size_t count_segments(struct slice path)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < path.length; i++)
-        count += path.data[i] == '/';
-    return count;
+    return slice_count(path, '/');
 }
 
 /* The segment that keeps a path out of a fence, or SIZE_MAX if its length does. */
@@ -259,8 +256,7 @@ static void plan_route(const struct sighting *sighting, struct route *route)
         route->pinned[i] = !folds_to_one(segment) || (sighting->writes && names_endpoint(route, i));
         regular &= folds_to_one(segment) || (!segment.length && !rest.data);
     }
-    for (size_t f = 0; f < BUFFER_COUNT(sighting->fences, struct fence); f++) {
-        const struct fence *fence = BUFFER_ITEMS(sighting->fences, struct fence) + f;
+    BUFFER_FOREACH(const struct fence, fence, sighting->fences) {
         size_t as_sent = find_parting(fence->as_sent, buffer_slice(&sighting->path->as_sent));
         size_t folded = find_parting(fence->folded, buffer_slice(&sighting->path->folded));
         for (size_t i = 0; i < route->length; i++)

@@ -1,4 +1,5 @@
 /* Weighs the lessons of each host against each other, and makes rules of them. */
+#include "common/json.h"
 #include "common/pattern.h"
 #include "policy/review/learn_lesson.h"
 
@@ -80,10 +81,10 @@ static bool secret_spreads(const struct lesson *lesson, const struct lesson *oth
         return true;
     list_patterns(lesson, &ours);
     list_patterns(other, &theirs);
-    for (size_t i = 0; i < BUFFER_COUNT(&ours, struct learned_path); i++) {
-        struct slice a = slice_of(BUFFER_ITEMS(&ours, struct learned_path)[i].pattern);
-        for (size_t j = 0; j < BUFFER_COUNT(&theirs, struct learned_path); j++, ++*effort) {
-            struct slice b = slice_of(BUFFER_ITEMS(&theirs, struct learned_path)[j].pattern);
+    BUFFER_FOREACH(const struct learned_path, our, &ours) {
+        *effort += BUFFER_COUNT(&theirs, struct learned_path);
+        BUFFER_FOREACH(const struct learned_path, their, &theirs) {
+            struct slice a = slice_of(our->pattern), b = slice_of(their->pattern);
             bool rival = *other->traits[TRAIT_SECRETS];
             if (rival ? patterns_meet(a, b) : !slice_equal(a, b) && path_pattern_matches(a, b))
                 return true;
@@ -123,14 +124,9 @@ static void reconcile(struct lesson *const *lessons, size_t count, size_t *effor
     }
 }
 
-static json_t *text_or_null(const char *text)
-{
-    return text && *text ? json_string(text) : json_null();
-}
-
 static void add_to(json_t *object, const char *key, uint64_t amount)
 {
-    json_int_t sum = json_integer_value(json_object_get(object, key)) + (json_int_t)amount;
+    json_int_t sum = json_count(object, key) + (json_int_t)amount;
     json_object_set_new(object, key, json_integer(sum));
 }
 
@@ -138,7 +134,7 @@ static void add_obstacle(json_t *object, const struct lesson *lesson)
 {
     json_object_set_new(object, "why", json_string(obstacles[lesson->obstacle].code));
     json_object_set_new(object, "message", json_string(obstacles[lesson->obstacle].message));
-    json_object_set_new(object, "rule", text_or_null(lesson->traits[TRAIT_RULE]));
+    json_set_text(object, "rule", slice_of(lesson->traits[TRAIT_RULE]));
 }
 
 static json_t *describe_left_out(const struct lesson *lesson)
@@ -160,18 +156,18 @@ static json_t *describe_conditions(const struct lesson *lesson, const struct buf
         [SIGHT_TUNNEL] = "tunnels",
     };
     json_t *patterns = json_array(), *secrets = json_array();
-    for (size_t i = 0; i < BUFFER_COUNT(paths, struct learned_path); i++)
-        json_array_append_new(patterns,
-                              json_string(BUFFER_ITEMS(paths, struct learned_path)[i].pattern));
+    BUFFER_FOREACH(const struct learned_path, path, paths)
+        json_array_append_new(patterns, json_string(path->pattern));
     for (struct slice rest = slice_of(lesson->traits[TRAIT_SECRETS]), name;
          rest.length && slice_next(&rest, ',', &name);)
         json_array_append_new(secrets, json_stringn(name.data, name.length));
 
-    json_t *rule = allocated(json_pack(
-        "{ss ss ss ss so so so sb}", "profile", lesson->traits[TRAIT_PROFILE], "host",
-        lesson->traits[TRAIT_HOST], "scheme", lesson->traits[TRAIT_SCHEME], "seen",
-        sights[lesson->sight], "paths", patterns, "secrets", secrets, "address",
-        text_or_null(lesson->traits[TRAIT_ADDRESS]), "tunnel", lesson->sight == SIGHT_TUNNEL));
+    json_t *rule = allocated(
+        json_pack("{ss ss ss ss so so so sb}", "profile", lesson->traits[TRAIT_PROFILE], "host",
+                  lesson->traits[TRAIT_HOST], "scheme", lesson->traits[TRAIT_SCHEME], "seen",
+                  sights[lesson->sight], "paths", patterns, "secrets", secrets, "address",
+                  json_text_or_null(slice_of(lesson->traits[TRAIT_ADDRESS])), "tunnel",
+                  lesson->sight == SIGHT_TUNNEL));
     if (lesson->obstacle)
         add_obstacle(rule, lesson);
     return rule;
@@ -184,7 +180,7 @@ static void add_rule(json_t *rules, json_t *known, const struct lesson *lesson)
     path_tree_list(&lesson->paths, &paths);
     json_auto_t *conditions = describe_conditions(lesson, &paths);
     CLEANUP(string_free) char *key = allocated(json_dumps(conditions, JSON_COMPACT));
-    json_auto_t *preset = text_or_null(lesson->preset);
+    json_auto_t *preset = lesson->preset ? json_string(lesson->preset) : json_null();
     json_t *rule = json_object_get(known, key);
     if (!rule) {
         rule = conditions;
@@ -202,8 +198,7 @@ static void add_rule(json_t *rules, json_t *known, const struct lesson *lesson)
     } else if (lesson->sight != SIGHT_TUNNEL) {
         json_array_append_new(methods, json_string(lesson->traits[TRAIT_METHOD]));
     }
-    for (size_t i = 0; i < BUFFER_COUNT(&paths, struct learned_path); i++) {
-        const struct learned_path *path = BUFFER_ITEMS(&paths, struct learned_path) + i;
+    BUFFER_FOREACH(const struct learned_path, path, &paths) {
         add_to(json_object_get(rule, "path_counts"), path->pattern, path->count);
     }
     if (!json_equal(json_object_get(rule, "preset"), preset))

@@ -1,4 +1,5 @@
 /* Writes a proposal as a policy file, with its evidence in comments. */
+#include "common/json.h"
 #include "policy/edit.h"
 #include "policy/review/learn.h"
 
@@ -11,6 +12,7 @@ struct page {
     bool disabled; /* the rule that is being written is commented out */
 };
 
+/* Unlike `json_text`, NULL if there is none. */
 static const char *text_of(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));
@@ -19,11 +21,6 @@ static const char *text_of(const json_t *object, const char *key)
 static bool text_is(const json_t *object, const char *key, const char *text)
 {
     return strcmp(text_of(object, key), text) == 0;
-}
-
-static long long number_of(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
 }
 
 static const char *plural(long long count)
@@ -98,7 +95,7 @@ static void add_paths(const struct page *page, const json_t *rule)
         add_value(&value, json_string_value(path));
         begin_line(page, "    - ");
         buffer_printf(page->out, "%-*s  # %lld\n", (int)width, buffer_string(&value),
-                      number_of(json_object_get(rule, "path_counts"), json_string_value(path)));
+                      json_count(json_object_get(rule, "path_counts"), json_string_value(path)));
     }
 }
 
@@ -111,7 +108,7 @@ static void add_obstacle(const struct page *page, const char *before, const json
 
 static void add_evidence(const struct page *page, const json_t *rule)
 {
-    long long count = number_of(rule, "count"), refused = number_of(rule, "refused");
+    long long count = json_count(rule, "count"), refused = json_count(rule, "refused");
     bool tunnel = text_is(rule, "seen", "tunnels"), blind = text_is(rule, "seen", "connections");
     SCOPED_BUFFER(text);
     buffer_printf(&text, "%lld %s%s", count, tunnel || blind ? "connection" : "request",
@@ -180,16 +177,6 @@ static void add_allow(struct buffer *out, int indent, const json_t *rules)
     }
 }
 
-static bool is_new_profile(const json_t *proposal, const char *name)
-{
-    const json_t *each;
-    size_t i;
-    json_array_foreach(json_object_get(proposal, "new_profiles"), i, each)
-        if (strcmp(json_string_value(each), name) == 0)
-            return true;
-    return false;
-}
-
 /* Rules at the top hold in every profile, so they go there only if there is just the one. */
 static void add_profiles(const json_t *proposal, json_t *profiles, struct buffer *out)
 {
@@ -201,7 +188,7 @@ static void add_profiles(const json_t *proposal, json_t *profiles, struct buffer
     json_object_foreach(profiles, name, rules) {
         struct page page = {out, 2, false};
         buffer_add_string(out, by_profile ? "\n" : "");
-        if (is_new_profile(proposal, name))
+        if (json_list_has(json_object_get(proposal, "new_profiles"), name))
             comment(&page,
                     "The policy lacks this profile. Naming it gives it the common rules too.");
         if (by_profile)
@@ -223,8 +210,8 @@ static void add_summary(const struct page *page, const json_t *counts)
         {"unreadable", "more that cannot be read"},
     };
     for (size_t i = 0; i < COUNT_OF(lines); i++)
-        if (!i || number_of(counts, lines[i][0]))
-            comment(page, "%9lld %s", number_of(counts, lines[i][0]), lines[i][1]);
+        if (!i || json_count(counts, lines[i][0]))
+            comment(page, "%9lld %s", json_count(counts, lines[i][0]), lines[i][1]);
 }
 
 static void add_left_out(const struct page *page, const json_t *list)
@@ -234,7 +221,7 @@ static void add_left_out(const struct page *page, const json_t *list)
     for (size_t i = 0; i < SMALLER(count, SHOWN_LEFT_OUT_MAX); i++) {
         const json_t *item = json_array_get(list, i);
         bool usual = text_is(item, "profile", DEFAULT_PROFILE_NAME);
-        comment(page, "%9lld like %s%s%s", number_of(item, "count"), text_of(item, "example"),
+        comment(page, "%9lld like %s%s%s", json_count(item, "count"), text_of(item, "example"),
                 usual ? "" : " in the profile ", usual ? "" : text_of(item, "profile"));
         add_obstacle(page, "          because ", item);
     }
@@ -246,14 +233,14 @@ void learn_format(const json_t *proposal, struct buffer *out)
 {
     struct page page = {out, 0, false};
     const json_t *counts = json_object_get(proposal, "counts");
-    long long requests = number_of(counts, "requests");
+    long long requests = json_count(counts, "requests");
     json_auto_t *profiles = gather_profiles(proposal);
     if (json_object_size(profiles)) {
         comment(&page, "Rules to add to %s, proposed by `eclusa policy learn`.",
                 text_of(proposal, "policy"));
         comment(&page, "A sandbox chose these hosts and paths: review each, and give it a reason.");
-    } else if (requests ? number_of(counts, "allowed") < requests
-                        : number_of(counts, "unreadable")) {
+    } else if (requests ? json_count(counts, "allowed") < requests
+                        : json_count(counts, "unreadable")) {
         comment(&page, "No rule can be proposed for %s.", text_of(proposal, "policy"));
     } else {
         comment(&page, "There is nothing to learn for %s.", text_of(proposal, "policy"));

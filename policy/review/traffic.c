@@ -1,12 +1,12 @@
 #include "policy/review/traffic.h"
 
 #include "common/clock.h"
+#include "common/json.h"
 #include "common/text.h"
 #include "policy/review/concern.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <jansson.h>
 #include <unistd.h>
 
 #define READ_SIZE (64 * KIB)
@@ -34,14 +34,13 @@ struct reader {
 
 static struct slice text_of(const json_t *record, const char *key)
 {
-    const json_t *value = json_object_get(record, key);
-    return json_is_string(value) ? slice_of(json_string_value(value)) : SLICE("");
+    return slice_of(json_text(record, key));
 }
 
 /* What is absent, or no number from 0 to `max`, is 0. */
 static uint64_t number_of(const json_t *record, const char *key, uint64_t max)
 {
-    json_int_t number = json_integer_value(json_object_get(record, key));
+    long long number = json_count(record, key);
     return number > 0 && (uint64_t)number <= max ? (uint64_t)number : 0;
 }
 
@@ -301,8 +300,7 @@ bool traffic_decide(const struct policy *policy, const struct recorded *recorded
 
     SCOPED_BUFFER(rules);
     concern_find(policy, question, &rules);
-    for (size_t i = 0; i < BUFFER_COUNT(&rules, struct concern); i++) {
-        const struct concern *concern = BUFFER_ITEMS(&rules, struct concern) + i;
+    BUFFER_FOREACH(const struct concern, concern, &rules) {
         if (concern->applies && concern->rule->paths.count)
             return false;
     }
