@@ -136,12 +136,15 @@ libeclusa_a_SOURCES = \
 	policy/import/importer.c policy/import/importer.h \
 	policy/import/iron.c \
 	policy/import/kit.c \
+	policy/import/lines.c \
 	policy/import/list.c \
 	policy/import/overlap.c \
 	policy/import/requests.c \
 	policy/import/sbx.c \
 	policy/import/smokescreen.c \
+	policy/import/squid.c \
 	policy/import/srt.c \
+	policy/import/tunnels.c \
 	policy/import/write.c \
 	secrets/change.c secrets/change.h \
 	secrets/form.c secrets/form.h \

@@ -28,9 +28,9 @@ static json_t *describe(struct import *import)
     }
     BUFFER_FOREACH(const char *, command, &import->commands)
         json_array_append_new(commands, json_string(*command));
-    return allocated(json_pack("{sssssoso}", "format", import->format, "policy",
+    return allocated(json_pack("{ss ss so so ss?}", "format", import->format, "policy",
                                buffer_string(&import->policy), "omissions", omissions, "commands",
-                               commands));
+                               commands, "warning", import->warning));
 }
 
 static void report_what_remains(const char *file, const struct import *import)
@@ -40,6 +40,8 @@ static void report_what_remains(const char *file, const struct import *import)
     }
     BUFFER_FOREACH(const char *, command, &import->commands)
         report("the policy needs a secret: %s", *command);
+    if (import->warning)
+        report("warning: %s", import->warning);
 }
 
 static enum status run_import(struct invocation *invocation)

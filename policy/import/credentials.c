@@ -6,9 +6,10 @@
 #include "common/head.h"
 #include "common/text.h"
 
-/* Longer text in a form is more likely a key than a scheme's or a user's name. */
+/* Text in a form that has more is likelier a key than a scheme's or a user's name. */
 #define SCHEME_LENGTH_MAX 16
 #define USER_LENGTH_MAX 23
+#define DIGITS_MAX 3
 
 #define SUFFIX_ROOM 8 /* for "-2" */
 
@@ -16,6 +17,14 @@ static bool is_variable(struct slice name)
 {
     return name.length && name.length <= IDENTIFIER_MAX && !ascii_is_digit(name.data[0]) &&
            slice_is_made_of(name, "_");
+}
+
+static bool is_name(struct slice text, size_t length_max, const char *punctuation)
+{
+    size_t digits = 0;
+    for (size_t i = 0; i < text.length; i++)
+        digits += ascii_is_digit(text.data[i]);
+    return text.length <= length_max && digits <= DIGITS_MAX && slice_is_made_of(text, punctuation);
 }
 
 struct credential *import_credential(struct importer *importer, struct slice word,
@@ -50,8 +59,9 @@ bool credential_set_header(struct importer *importer, struct credential *credent
     if (!slice_chop(&scheme, SLICE(" ")))
         slice_chop(&scheme, SLICE("="));
     if (!name.length || name.length > IDENTIFIER_MAX || !slice_is_made_of(name, "-_") ||
-        field_kind_of(name) != FIELD_OTHER || after.length || scheme.length > SCHEME_LENGTH_MAX ||
-        !slice_is_made_of(scheme, "-") || (scheme.length && scheme.length == before.length))
+        field_kind_of(name) != FIELD_OTHER || after.length ||
+        !is_name(scheme, SCHEME_LENGTH_MAX, "-") ||
+        (scheme.length && scheme.length == before.length))
         return false;
     CLEANUP(string_free)
     char *header = string_format("%.*s: %.*s{}", SLICE_ARGS(name), SLICE_ARGS(before));
@@ -62,7 +72,7 @@ bool credential_set_header(struct importer *importer, struct credential *credent
 bool credential_set_user(struct importer *importer, struct credential *credential,
                          struct slice user)
 {
-    if (user.length > USER_LENGTH_MAX || !slice_is_made_of(user, "-_.@"))
+    if (!is_name(user, USER_LENGTH_MAX, "-_.@"))
         return false;
     credential->user = user.length ? import_keep(importer, user) : "";
     return true;
@@ -103,18 +113,19 @@ static void add_command(struct importer *importer, const struct credential *cred
 static void grant_within(struct importer *importer, struct clause granted, size_t allow_index)
 {
     struct clause *allow = &CLAUSES(&importer->clauses)[allow_index];
-    if (allow->verdict != VERDICT_ALLOW || allow->secret ||
-        !words_equal(allow->profile, granted.profile) || !clause_narrow(importer, &granted, allow))
+    bool same_profile = words_equal(allow->profile, granted.profile);
+    if (allow->verdict != VERDICT_ALLOW || allow->secret || allow->tunnel ||
+        (allow->profile && !same_profile) || !clause_narrow(importer, &granted, allow))
         return;
     if (!granted.host && granted.range.bits < 128) /* the store binds a secret to no range */
         return;
-    allow->superseded |= !allow->tunnel && clause_surely_covers(&granted, allow) &&
+    allow->superseded |= same_profile && clause_surely_covers(&granted, allow) &&
                          words_equal(granted.methods, allow->methods) &&
                          words_equal(granted.paths, allow->paths);
     import_add(importer, &importer->clauses, granted);
 }
 
-void import_grant(struct importer *importer, const struct node *at,
+bool import_grant(struct importer *importer, const struct node *at,
                   const struct credential *credential, const struct buffer *scope)
 {
     size_t count = CLAUSE_COUNT(&importer->clauses), unreached = 0;
@@ -129,12 +140,22 @@ void import_grant(struct importer *importer, const struct node *at,
     }
 
     if (CLAUSE_COUNT(&importer->clauses) == count) {
-        import_omit(importer, at, "the secret %s is dropped: none of its hosts is allowed",
+        import_omit(importer, at, "the secret %s is dropped: HTTPS is allowed to none of its hosts",
                     credential->name);
-        return;
+        return false;
     }
     if (unreached)
         import_omit(importer, at, "the secret %s goes only to those of its hosts that are allowed",
                     credential->name);
     add_command(importer, credential, count);
+    return true;
+}
+
+void import_omit_placeholder(struct importer *importer, const struct node *at,
+                             const struct credential *credential)
+{
+    import_omit(importer, at,
+                "the secret %s now goes with EVERY request to its hosts, not just those that hold "
+                "its placeholder",
+                credential->name);
 }

@@ -266,11 +266,15 @@ void import_host(struct importer *importer, const struct dialect *dialect, const
     else
         authority_split(bare, &name, &ports);
     translation.quoted = quote_host(name);
+    translation.model.line = at->line;
+    translation.model.column = at->column;
 
     bool understood = read_ports(&translation, ports) && bare.length == text.length &&
                       (!is_range || dialect->ranges || !allows(&translation));
     if (!understood && allows(&translation)) {
-        omit(&translation, "is dropped: its port, range, user or path is not valid there");
+        omit(&translation, bare.length < text.length
+                               ? "is dropped: it is more than a host, with a scheme, user or path"
+                               : "is dropped: its port or range is not valid in this format");
         return;
     }
     if (!understood)

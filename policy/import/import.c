@@ -113,7 +113,7 @@ static bool read_file(struct importer *importer, const struct format **format)
         *format = recognise(parsed ? document.root : NULL, text);
     if (*format == list_format) {
         *error = (struct error){0};
-        list_read(importer, text);
+        (squid_recognise(text) ? squid_read : list_read)(importer, text);
         return !importer->refused;
     }
     if (!parsed)
@@ -134,6 +134,16 @@ static int compare_omissions(const void *left, const void *right)
     if (a->column != b->column)
         return a->column < b->column ? -1 : 1;
     return strcmp(a->message, b->message);
+}
+
+static const char *find_warning(const struct importer *importer, const struct format *format)
+{
+    BUFFER_FOREACH(const struct clause, clause, &importer->clauses)
+        if (clause->verdict == VERDICT_ALLOW)
+            return NULL;
+    return format == list_format
+               ? "the policy allows nothing; import just the domains to allow, or their acl lines"
+               : "the policy allows nothing";
 }
 
 static void leave_claim(struct table_entry *entry)
@@ -158,7 +168,12 @@ bool import_convert(const struct import_request *request, struct import *result,
         !read_file(&importer, &format))
         return false;
 
+    import_settle_tunnels(&importer);
+    if (importer.refused)
+        return false;
+
     result->format = format->name;
+    result->warning = find_warning(&importer, format);
     if (buffer_length(&result->omissions))
         qsort(result->omissions.data, BUFFER_COUNT(&result->omissions, struct omission),
               sizeof(struct omission), compare_omissions);

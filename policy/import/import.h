@@ -27,6 +27,7 @@ struct omission {
 /* All zeroes is an empty one. */
 struct import {
     const char *format;
+    const char *warning;     /* about the whole result, or NULL */
     struct buffer policy;    /* text that has been seen to load */
     struct buffer omissions; /* of struct omission, in the file's order */
     struct buffer commands;  /* of char *: those that store the secrets which the policy names */

@@ -37,7 +37,8 @@ struct clause {
     bool tunnel;
     const struct credential *secret;
     const char *name, *reason, *owner;
-    bool superseded; /* it is not written */
+    unsigned line, column; /* of its host in the source */
+    bool superseded;       /* it is not written */
 };
 
 #define CLAUSES(buffer) BUFFER_ITEMS(buffer, struct clause)
@@ -177,9 +178,34 @@ bool credential_set_header(struct importer *importer, struct credential *credent
 bool credential_set_user(struct importer *importer, struct credential *credential,
                          struct slice user);
 
-/* Grants the secret for what both `scope` and an allow so far match. It allows nothing new. */
-void import_grant(struct importer *importer, const struct node *at,
+/* Grants the secret for what both `scope` and an allow so far match. It allows nothing new. False
+ * if that is nothing. */
+bool import_grant(struct importer *importer, const struct node *at,
                   const struct credential *credential, const struct buffer *scope);
+
+/* For a source that only swaps a placeholder for the value, where a rule of ours adds it. */
+void import_omit_placeholder(struct importer *importer, const struct node *at,
+                             const struct credential *credential);
+
+/* tunnels.c */
+
+/* Keeps secrets off the ports of tunnels, and lists each tunnel that a restriction closes. */
+void import_settle_tunnels(struct importer *importer);
+
+/* lines.c */
+
+struct line {
+    struct slice rest; /* of the file */
+    struct slice text; /* without its comment, and never empty */
+    struct node at;
+    bool doubted; /* a comment on it, or just above it, speaks of denying */
+};
+
+bool next_line(struct line *line);
+struct slice next_word(struct slice *text); /* empty after the last */
+
+/* What follows such text may well be meant as the opposite of an allow. */
+bool speaks_of_denying(struct slice text);
 
 /* write.c */
 
@@ -206,3 +232,6 @@ void smokescreen_read(struct importer *importer, const struct node *root);
 
 bool list_recognise(struct slice text);
 void list_read(struct importer *importer, struct slice text);
+
+bool squid_recognise(struct slice text);
+void squid_read(struct importer *importer, struct slice text);

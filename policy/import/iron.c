@@ -132,6 +132,11 @@ static void read_secret(struct importer *importer, const struct node *secret)
     struct slice variable =
         import_text_of(importer, node_find(secret, "var") ? secret : source, "var");
     struct credential *credential = import_credential(importer, variable, variable);
+    if (!node_length(rules)) {
+        import_omit(importer, secret, "the secret %s is dropped: it has no rules to name its hosts",
+                    credential->name);
+        return;
+    }
 
     bool copied =
         inject->kind == NODE_NULL
@@ -141,13 +146,14 @@ static void read_secret(struct importer *importer, const struct node *secret)
     if (!copied) {
         import_omit(importer, secret, "the secret %s is dropped: its form cannot be copied safely",
                     credential->name);
-        if (credential->exclusive && node_length(rules))
+        if (credential->exclusive)
             deny_within(importer, secret, rules);
         return;
     }
     SCOPED_BUFFER(scope);
     read_rules(importer, rules, (struct clause){.verdict = VERDICT_ALLOW}, &scope);
-    import_grant(importer, secret, credential, &scope);
+    if (import_grant(importer, secret, credential, &scope) && inject->kind == NODE_NULL)
+        import_omit_placeholder(importer, secret, credential);
 }
 
 /* A request must pass every allowlist. */

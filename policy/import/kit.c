@@ -4,6 +4,7 @@
 #include "policy/policy.h"
 
 #define CAPABILITY_PREFIX "com.docker.sandbox/"
+#define SERVICE_NAME_MAX 16
 
 /* Each phase is a profile, since what a kit may reach while it installs is closed afterwards. */
 static const struct {
@@ -261,7 +262,11 @@ static void read_named_secret(struct importer *importer, const struct node *name
         import_grant(importer, name, import_credential(importer, name->text, variable), &scope);
         return;
     }
-    import_omit(importer, name, "this secret is dropped: the kit does not say where it goes");
+    /* Anything but a short word may be a pasted value. */
+    bool is_word = name->text.length && name->text.length <= SERVICE_NAME_MAX &&
+                   strspn(name->text.data, "abcdefghijklmnopqrstuvwxyz-") == name->text.length;
+    import_omit(importer, name, "%s is dropped: the kit does not say where that secret goes",
+                import_quote(is_word ? name->text : SLICE("")).text);
 }
 
 /* A secret is granted within what is allowed, so the network is read in a pass before them. */

@@ -65,6 +65,15 @@ static void read_added_headers(struct importer *importer, const struct node *mit
     }
 }
 
+static void read_secrets(struct importer *importer, const struct role *role)
+{
+    const struct node *mitm = import_field(importer, role->node, "mitm_domains");
+    struct clause model = {.verdict = VERDICT_ALLOW, .profile = role->profile};
+    model.owner = import_keep(importer, import_text_of(importer, role->node, "project"));
+    for (size_t i = 0; i < node_length(mitm); i++)
+        read_added_headers(importer, node_item(mitm, i), model);
+}
+
 static void read_role(struct importer *importer, const struct node *node, const char *profile,
                       struct access_list *list)
 {
@@ -85,9 +94,6 @@ static void read_role(struct importer *importer, const struct node *node, const 
         open.reason = slice_is(action, "open") ? "Its action was open" : "Its action was report";
         import_host(importer, &sbx_dialect, node, SLICE("**"), open, &importer->clauses);
     }
-    const struct node *mitm = import_field(importer, node, "mitm_domains");
-    for (size_t i = 0; i < node_length(mitm); i++)
-        read_added_headers(importer, node_item(mitm, i), model);
     BUFFER_PUSH(&importer->profiles, profile);
     BUFFER_PUSH(&list->roles, role);
 }
@@ -171,6 +177,8 @@ void smokescreen_read(struct importer *importer, const struct node *root)
         for (size_t r = 0; fallback->kind == NODE_NULL && r < count; r++)
             add_for(importer, CLAUSES(&list.allowed)[i], roles[r].profile);
     }
+    BUFFER_FOREACH(const struct role, role, &list.roles)
+        read_secrets(importer, role);
     if (!count && CLAUSE_COUNT(&list.allowed))
         import_omit(importer, root, "with no service and no default, nothing is allowed");
     BUFFER_FOREACH(const struct clause, deny, &list.denied)

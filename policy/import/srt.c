@@ -247,8 +247,10 @@ static void read_variable(struct importer *importer, const struct node *variable
     BUFFER_FOREACH(const struct clause, host, &named)
         if (!clauses_may_overlap(importer, unread, host))
             import_add(importer, &scope, *host);
-    import_grant(importer, variable, credential, &scope);
-    if (CLAUSE_COUNT(&scope) && !credential->service)
+    if (!import_grant(importer, variable, credential, &scope))
+        return;
+    import_omit_placeholder(importer, variable, credential);
+    if (!credential->service)
         import_omit(importer, variable, "the secret %s needs --header, unless it goes as Bearer",
                     credential->name);
 }

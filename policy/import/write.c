@@ -218,6 +218,8 @@ static void add_comments(const struct import *result, const char *title, struct 
                   "# A host that speaks no HTTP needs \"tunnel\", and a name with a private "
                   "address needs \"addresses\".\n",
                   title);
+    if (result->warning)
+        buffer_printf(out, "#\n# Warning: %s.\n", result->warning);
     if (buffer_length(&result->commands))
         buffer_add_string(out, "#\n# Store its secrets, which go only over HTTPS:\n");
     BUFFER_FOREACH(const char *, command, &result->commands)
@@ -226,7 +228,8 @@ static void add_comments(const struct import *result, const char *title, struct 
     if (buffer_length(&result->omissions))
         buffer_add_string(out, "#\n# Not carried over as it was:\n");
     BUFFER_FOREACH(const struct omission, omission, &result->omissions) {
-        buffer_printf(out, "#   line %u: %s\n", omission->line, omission->message);
+        buffer_printf(out, "#   line %u, column %u: %s\n", omission->line, omission->column,
+                      omission->message);
     }
 }
 

@@ -275,14 +275,20 @@ class Smokescreen(Model):
 class Squid(Model):
     def make(self):
         domains = ["x.test", ".x.test", "a.x.test", ".a.x.test", "y.test", "*.x.test"]
-        return "".join(f"acl list{n} dstdomain {' '.join(self.some(domains, 2, 1))}\n"
-                       f"http_access {self.dice.choice(['allow', 'allow', 'deny'])} list{n}\n"
-                       for n in range(4))
+        others = ["", "", "", "", "CONNECT", "!CONNECT", "tls", "!tls", "list0", "!list0", "posts"]
+        lines = [f"acl list{n} dstdomain {' '.join(self.some(domains, 2, 1))}" for n in range(4)]
+        for n in range(4):
+            action = self.dice.choice(["allow ", "allow ", "allow ", "deny ", "deny !"])
+            lines.append(f"http_access {action}list{n} {self.dice.choice(others)}")
+        return "\n".join(["acl tls port 443", "acl posts method POST", *lines])
 
     def allows(self, file, profile, method, host, port, path):
-        for domains, action in re.findall(r"dstdomain (.*)\nhttp_access (\w+)", file):
-            if any(each == host or each[0] == "." and ("." + host).endswith(each)
-                   for each in domains.split()):
+        holds = {"CONNECT": True, "tls": port == 443, "posts": False}
+        for name, domains in re.findall(r"acl (\w+) dstdomain (.*)", file):
+            holds[name] = any(each == host or each[0] == "." and ("." + host).endswith(each)
+                              for each in domains.split())
+        for action, terms in re.findall(r"http_access (\w+) (.*)", file):
+            if all(holds[term.lstrip("!")] != (term[0] == "!") for term in terms.split()):
                 return action == "allow"
         return False
 
@@ -374,6 +380,7 @@ def test_hostile_names_and_reasons_stay_text(eclusa):
     ('{"rules": [{"decision": "CANARY"}]}', "allow or deny"),
     ("version: v1\ndefault: {action: CANARY}\n", "enforce"),
     ("a.test\nb.test\nBlocked hosts\nc.test\n", "stdin:3:"),
+    ("acl bad_sites dstdomain a.test\n", "http_access"),
     ("acl a dstdomain a.test\nacl b dstdomain b.test\n", "http_access"),
     pytest.param("[" * 100, "nested", id="deep"),
     pytest.param("a.test\n" * 1300000, "too large", id="large"),
@@ -403,3 +410,117 @@ def test_a_long_list_is_converted_and_repeats_are_dropped(eclusa):
     result = convert(eclusa, "".join(f"host{n % 20000}.test\n" for n in range(30000)))
 
     assert result["policy"].count("\n  - ") == 20000
+
+
+def omissions(result):
+    return "\n".join(each["message"] for each in result["omissions"])
+
+
+SQUID_ACLS = """\
+acl localnet src 10.0.0.0/8
+acl admins src 10.0.0.7
+acl SSL_ports port 443
+acl Safe_ports port 80 443 1025-65535
+acl more_ports port "/etc/squid/ports"
+acl night time 00:00-06:00
+acl allowed dstdomain .a.test 127.0.0.1
+acl other dstdomain b.test x.a.test
+"""
+STOCK = ("deny !Safe_ports, deny CONNECT !SSL_ports, allow localhost manager, deny manager, "
+         "deny to_localhost, deny to_linklocal")
+PROBES = {"plain": "http://a.test/", "tls": "https://a.test/", "under": "https://x.a.test/",
+          "other": "https://b.test/", "loopback": "http://127.0.0.1/"}
+
+
+def squid(access):
+    return SQUID_ACLS + "".join(f"http_access {line}\n" for line in access.split(", "))
+
+
+@pytest.mark.parametrize("access, reached, omission", [
+    (f"{STOCK}, allow allowed, deny all", "plain tls under", ""),
+    ("allow localnet allowed", "plain tls under loopback", "localnet could reach"),
+    ("deny !localnet, allow other", "under other", "to every sandbox"),
+    ("allow CONNECT allowed", "tls under", ""),
+    ("deny !SSL_ports, allow allowed", "tls under", ""),
+    ("deny !allowed, allow all", "plain tls under loopback", ""),
+    ("deny !allowed, allow other", "under", ""),
+    ("deny night CONNECT, allow allowed", "plain loopback", "no later allow is on its port"),
+    ("allow admins allowed, allow other", "under other", "in the profile"),
+    ("deny !localnet, allow admins allowed", "", "allow is dropped"),
+    ("allow allowed night, allow !other, allow all", "", "allow is dropped"),
+    ("deny !more_ports, allow allowed", "", "no later allow"),
+    ("deny admins, allow allowed", "", "no later allow"),
+])
+def test_squids_access_lines_are_followed(eclusa, access, reached, omission):
+    result = convert(eclusa, squid(access))
+
+    assert [name for name, url in PROBES.items() if check(eclusa, url) == "allow"] == (
+        reached.split())
+    assert omission in omissions(result) and bool(omission) == bool(result["omissions"])
+    assert bool(result["warning"]) == (not reached)
+
+
+def test_an_import_that_allows_nothing_says_so(eclusa):
+    result = eclusa.run("policy", "import", "-", input=squid("deny night, allow allowed"))
+
+    assert "allows nothing" in result.stderr and "allows nothing" in result.stdout
+
+
+def iron(**secret):
+    return {"transforms": [
+        {"name": "allowlist", "config": {"domains": ["a.test"]}},
+        {"name": "secrets", "config": {"secrets": [{"source": {"var": "KEY"}, **secret}]}}]}
+
+
+def keyed_kit(*allow, user="git"):
+    inject = {"domain": "a.test", "scheme": "basic", "username": user}
+    return {**kit(allow=allow), "credentials": [{"service": "key", "apiKey": {"inject": [inject]}}]}
+
+
+@pytest.mark.parametrize("source, omission", [
+    ("acl sites dstdomain a.test\n", '"sites" is TAKEN AS ALLOWED'),
+    ("a.test\n# Blocked\nb.test\n", "speaks of denying"),
+    ("a.test # banned\n", "speaks of denying"),
+    ("https://a.test/simple/\n", "more than a host"),
+    (iron(replace={"match_headers": ["X-Key"]}, rules=[{"host": "a.test"}]), "EVERY request"),
+    (iron(inject={"header": "X-Key"}), "no rules"),
+    ({"network": {"allowedDomains": ["a.test"]}, "credentials": {"envVars": [
+        {"name": "KEY", "mode": "mask", "injectHosts": ["a.test"]}]}}, "EVERY request"),
+    ("secrets: [npm, CANARY]\n", '"npm" is dropped'),
+    (keyed_kit("a.test", user="sk_CANARY1234"), "cannot be copied safely"),
+])
+def test_what_differs_is_listed(eclusa, source, omission):
+    result = convert(eclusa, source)
+
+    assert omission in omissions(result) and "CANARY" not in json.dumps(result)
+    assert re.search(r"#   line \d+, column \d+: ", result["policy"])
+
+
+def test_smokescreen_adds_a_header_on_a_globally_allowed_host(eclusa):
+    convert(eclusa, {"version": "v1", "global_allow_list": ["a.test"],
+                     "default": {"action": "enforce"},
+                     "services": [{"name": "ci", "action": "enforce", "mitm_domains": [
+                         {"domain": "a.test", "add_headers": {"Key": "CANARY"}}]}]})
+
+    assert check(eclusa, "https://a.test/", "ci") == "ci-key"
+    assert check(eclusa, "https://a.test/") == "allow"
+
+
+@pytest.mark.parametrize("web", ["a.test:443", "a.test", "*.test"])
+def test_a_secret_leaves_its_hosts_tunnels_open(eclusa, web):
+    convert(eclusa, keyed_kit(web, "a.test:22", "a.test:9418"))
+
+    assert check(eclusa, "tcp://a.test:22") == check(eclusa, "tcp://a.test:9418") == "allow"
+    assert check(eclusa, "https://a.test/") == "key"
+
+
+def test_a_tunnel_that_a_deny_closes_is_listed(eclusa):
+    result = convert(eclusa, kit(allow=["a.test:22"], deny=[{"hosts": "a.test", "methods": "PUT"}]))
+
+    assert "only HTTP passes" in omissions(result) and "tunnel: true" not in result["policy"]
+
+
+def test_a_list_gets_a_tunnel_for_ssh(eclusa):
+    convert(eclusa, "a.test:22\n")
+
+    assert check(eclusa, "tcp://a.test:22") == "allow"
