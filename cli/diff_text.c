@@ -136,5 +136,5 @@ void diff_print_brief(const json_t *diff)
         print_line("This is too complex to settle at once, so there may be more; try `eclusa "
                    "policy diff`.");
     else if (!json_array_size(changes))
-        print_line("No change in what can be reached.");
+        print_line("No change in what the policy allows.");
 }

@@ -164,5 +164,7 @@ void diff_add_replay_count(struct buffer *out, const json_t *replay)
         buffer_printf(out, ", of which %lld are not listed", json_count(replay, "omitted"));
     if (skipped)
         buffer_printf(out, "; %lld more could not be replayed", skipped);
+    if (json_count(replay, "unplaced"))
+        buffer_printf(out, ", %lld of them for want of --geo-db", json_count(replay, "unplaced"));
     buffer_add_char(out, '.');
 }

@@ -4,6 +4,7 @@
 #include "cli/policy.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "policy/geo_db.h"
 #include "policy/review/diff.h"
 #include "policy/review/replay.h"
 #include "policy/yaml.h"
@@ -22,6 +23,7 @@ enum threshold {
 static struct choice format = {(const char *const[]){"text", "markdown", "json", NULL}};
 static struct choice fail_on = {(const char *const[]){"widened", "risk", "never", NULL}};
 static const char *audit_log, *usual_name;
+static struct strings geo_dbs;
 static int64_t now;
 static bool wants_json;
 
@@ -61,6 +63,15 @@ static void spread_over_profiles(json_t *diff)
     json_object_del(diff, "profiles");
 }
 
+static json_t *replay(const struct policy *old, const struct policy *fresh, struct error *error)
+{
+    CLEANUP(geo_dbs_close) struct geo_dbs dbs = {0};
+    struct traffic_logs logs = {&audit_log, 1, &dbs};
+    if (!geo_dbs_open(&dbs, geo_dbs.items, geo_dbs.count, &logs.facts, error))
+        return NULL;
+    return replay_traffic(&logs, old, fresh, now, error);
+}
+
 static enum status diff(struct invocation *invocation)
 {
     struct error *error = &invocation->error;
@@ -74,8 +85,7 @@ static enum status diff(struct invocation *invocation)
     CLEANUP(json_decref_at) json_t *found = diff_policies(old, fresh, now, EFFORT_FULL);
     json_set_text(found, "old", slice_of(usual_name ? usual_name : old_name));
     json_set_text(found, "new", slice_of(usual_name ? usual_name : new_name));
-    if (audit_log && json_object_set_new(found, "replay",
-                                         replay_traffic(audit_log, old, fresh, now, error)) != 0)
+    if (audit_log && json_object_set_new(found, "replay", replay(old, fresh, error)) != 0)
         return STATUS_FAILED;
 
     struct diff_counts counts = diff_count(found);
@@ -118,6 +128,7 @@ const struct command policy_diff_command = {
             {"fail-on", "WHAT", "exit with 1 on: widened, risk or never", take_choice, &fail_on},
             {"replay", "FILE", "also show how this audit log's requests would fare", take_string,
              &audit_log},
+            GEO_DB_OPTION(&geo_dbs),
             AT_OPTION(&now),
             {"as", "FILE", "read both as copies of this file, with its includes", take_string,
              &usual_name},

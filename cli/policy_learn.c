@@ -1,10 +1,12 @@
 /* eclusa policy learn */
 #include "cli/policy.h"
 #include "common/clock.h"
+#include "policy/geo_db.h"
 #include "policy/review/learn.h"
 
 #include <stdio.h>
 
+static struct strings geo_dbs;
 static bool wants_json;
 
 static enum status learn(struct invocation *invocation)
@@ -17,14 +19,16 @@ static enum status learn(struct invocation *invocation)
     if (!policy)
         return STATUS_FAILED;
 
+    CLEANUP(geo_dbs_close) struct geo_dbs dbs = {0};
     struct curriculum curriculum = {
-        .logs = invocation->operands,
-        .log_count = invocation->operand_count,
+        .logs = {invocation->operands, invocation->operand_count, &dbs},
         .policy = policy,
         .source = source,
         .profile = profile_given,
         .now = clock_wall(),
     };
+    if (!geo_dbs_open(&dbs, geo_dbs.items, geo_dbs.count, &curriculum.logs.facts, error))
+        return STATUS_FAILED;
     CLEANUP(json_decref_at) json_t *proposal = learn_from_traffic(&curriculum, error);
     if (!proposal)
         return STATUS_FAILED;
@@ -58,6 +62,7 @@ const struct command policy_learn_command = {
     .options =
         (struct option[]){POLICY_OPTION("a file or a preset (default: what `serve` would use)"),
                           PROFILE_OPTION("only the requests that were made in this profile"),
+                          GEO_DB_OPTION(&geo_dbs),
                           JSON_OPTION(&wants_json),
                           {0}},
     .run = learn,

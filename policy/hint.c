@@ -3,6 +3,7 @@
 #include "common/pattern.h"
 
 #define SHOWN_RANGES_MAX 8
+#define ANY_PUBLIC_ADDRESS "1.0.0.0"
 
 /* How an entry of `hosts` falls short of a host, from the farthest to the nearest. */
 enum gap {
@@ -158,6 +159,22 @@ fact_set hint_facts_wanted(const struct inquiry *inquiry, const struct decision 
     return decision_facts(decision) & ~place_facts(inquiry->atlas.supposed);
 }
 
+/* The rule that would deny the request at a public address of which nothing more is known. */
+static const struct rule *find_deny_by_place(const struct policy *policy,
+                                             const struct inquiry *inquiry)
+{
+    struct atlas atlas = {.supposed = inquiry->atlas.supposed};
+    struct question question = inquiry->question;
+    struct address anywhere;
+    struct decision decision;
+    question.atlas = &atlas;
+    if (!address_parse(SLICE(ANY_PUBLIC_ADDRESS), &anywhere))
+        return NULL;
+    policy_rehearse(policy, &question, &anywhere, &decision);
+    return decision.reason == REASON_DENIED_BY_RULE && rule_facts(decision.rule) ? decision.rule
+                                                                                 : NULL;
+}
+
 const struct rule *hint_give(const struct policy *policy, const struct inquiry *inquiry,
                              const struct decision *decision, struct buffer *out)
 {
@@ -176,6 +193,11 @@ const struct rule *hint_give(const struct policy *policy, const struct inquiry *
     } else if (decision->verdict != VERDICT_DENY && !addressed &&
                (rule->addresses.count || unplaced)) {
         buffer_add_string(out, "That holds only if the name resolves to where the rule says.");
+    } else if (decision->verdict != VERDICT_DENY && !addressed) {
+        const struct rule *deny = find_deny_by_place(policy, inquiry);
+        if (deny)
+            buffer_printf(out, "Rule %.*s denies it if the name resolves to where that rule says.",
+                          SLICE_ARGS(policy_text(policy, deny->name)));
     }
     return NULL;
 }

@@ -8,6 +8,7 @@
 
 #define LESSONS_MAX 10000 /* that make rules, and again that are left out */
 #define PATHS_SIZE_MAX (64 * MIB)
+#define HELD_SIZE 160 /* about, for a member of an object */
 #define NEW_PROFILES_MAX 1000
 #define METHOD_MAX 32
 #define SHOWN_RULE_MAX 200
@@ -22,7 +23,7 @@ struct learner {
     size_t lesson_counts[2]; /* by whether they are left out */
     size_t room;             /* for paths */
     json_t *new_profiles;    /* an object, as a set */
-    uint64_t requests, allowed, omitted;
+    uint64_t requests, allowed, unplaced, omitted;
 };
 
 /* A request that the policy does not allow. */
@@ -236,10 +237,37 @@ static bool add_path(struct learner *learner, struct lesson *lesson, const struc
         .path = &matter->question.path,
         .count = matter->recorded->count,
         .writes = strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0,
+        .has_secret = matter->recorded->secrets.length > 0,
         .fences = &matter->fences,
     };
     return matter->sight != SIGHT_REQUEST || obstacle_leaves_out(lesson->obstacle) ||
            path_tree_add(&lesson->paths, &sighting, &learner->room);
+}
+
+/* A deny or ask that the policy lacks fences nothing, so the requests that it held are kept. */
+static void add_held(struct learner *learner, struct lesson *lesson, const struct matter *matter)
+{
+    if ((lesson->obstacle != OBSTACLE_DENIED && lesson->obstacle != OBSTACLE_ASKED) ||
+        obstacle_leaves_out(obstacle_of(matter->decision.reason)))
+        return;
+    const struct question *question = &matter->question;
+    struct slice folded = buffer_slice(&question->path.folded);
+    SCOPED_BUFFER(key);
+    for (size_t i = 0; i < question->methods[0].length; i++)
+        buffer_add_char(&key, ascii_upper(question->methods[0].data[i]));
+    buffer_add_char(&key, ' ');
+    buffer_add(&key, matter->sight == SIGHT_REQUEST ? buffer_slice(&question->path.as_sent)
+                                                    : SLICE("/**"));
+    if (json_object_get(lesson->held, buffer_string(&key)))
+        return;
+
+    /* With no room left, it stands for every request. */
+    size_t size = HELD_SIZE + buffer_length(&key) + folded.length;
+    bool fits = size <= learner->room;
+    learner->room -= fits ? size : 0;
+    lesson->held = lesson->held ? lesson->held : allocated(json_object());
+    json_object_set_new_nocheck(lesson->held, fits ? buffer_string(&key) : " /**",
+                                json_stringn_nocheck(folded.data, folded.length));
 }
 
 static void file_under(struct learner *learner, struct matter *matter, enum obstacle obstacle)
@@ -254,6 +282,7 @@ static void file_under(struct learner *learner, struct matter *matter, enum obst
         return;
     }
 
+    add_held(learner, lesson, matter);
     if ((!lesson->count || lesson->preset) && matter->sight != SIGHT_TUNNEL) {
         const char *preset =
             decision_suggest_preset(matter->policy, &matter->question, &matter->decision);
@@ -294,7 +323,10 @@ static void study(struct learner *learner, struct matter *matter)
     if (matter->sight == SIGHT_CONNECTION)
         question->sent_method = SLICE("GET"); /* which is what its rule will allow */
     policy_decide(matter->policy, question, recorded->address, &matter->decision);
-    file_under(learner, matter, find_obstacle(matter));
+    if (traffic_is_unplaced(recorded, &matter->decision))
+        learner->unplaced += recorded->count;
+    else
+        file_under(learner, matter, find_obstacle(matter));
 }
 
 static bool note_new_profile(struct learner *learner, struct slice name)
@@ -333,6 +365,7 @@ static void free_lesson(struct table_entry *entry)
 {
     struct lesson *lesson = CONTAINER_OF(entry, struct lesson, entry);
     path_tree_free(&lesson->paths);
+    json_decref(lesson->held);
     free(lesson->example);
     free(lesson->key);
     free(lesson);
@@ -350,7 +383,7 @@ json_t *learn_from_traffic(const struct curriculum *curriculum, struct error *er
     struct learner learner = {
         .curriculum = curriculum, .room = PATHS_SIZE_MAX, .new_profiles = allocated(json_object())};
     struct traffic_gaps gaps;
-    if (!traffic_read_all(curriculum->logs, curriculum->log_count, visit, &learner, &gaps, error))
+    if (!traffic_read(&curriculum->logs, visit, &learner, &gaps, error))
         return NULL;
 
     json_t *new_profiles = json_array();
@@ -360,12 +393,12 @@ json_t *learn_from_traffic(const struct curriculum *curriculum, struct error *er
 
     bool has_profiles = json_array_size(new_profiles) ||
                         POLICY_ROWS(curriculum->policy, TABLE_PROFILES, struct span) > 1;
-    json_t *proposal = allocated(
-        json_pack("{so s{sI sI sI sI sI} sb so}", "policy", json_printable(curriculum->source),
-                  "counts", "requests", (json_int_t)learner.requests, "allowed",
-                  (json_int_t)learner.allowed, "omitted", (json_int_t)learner.omitted, "unjudged",
-                  (json_int_t)gaps.unjudged, "unreadable", (json_int_t)gaps.unreadable,
-                  "by_profile", has_profiles || curriculum->profile, "new_profiles", new_profiles));
+    json_t *proposal = allocated(json_pack(
+        "{so s{sI sI sI sI sI sI} sb so}", "policy", json_printable(curriculum->source), "counts",
+        "requests", (json_int_t)learner.requests, "allowed", (json_int_t)learner.allowed,
+        "unplaced", (json_int_t)learner.unplaced, "omitted", (json_int_t)learner.omitted,
+        "unjudged", (json_int_t)gaps.unjudged, "unreadable", (json_int_t)gaps.unreadable,
+        "by_profile", has_profiles || curriculum->profile, "new_profiles", new_profiles));
     lessons_describe(&learner.lessons, proposal);
     return proposal;
 }

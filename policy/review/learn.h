@@ -5,12 +5,12 @@
 #pragma once
 
 #include "policy/policy.h"
+#include "policy/review/traffic.h"
 
 #include <jansson.h>
 
 struct curriculum {
-    const char *const *logs;
-    size_t log_count;
+    struct traffic_logs logs;
     const struct policy *policy;
     const char *source;  /* the policy's name */
     const char *profile; /* the only one to learn, or NULL */

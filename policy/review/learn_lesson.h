@@ -18,6 +18,7 @@ enum obstacle {
     OBSTACLE_INSPECTED,
     OBSTACLE_UNTRIED_TUNNEL,
     OBSTACLE_MIXED_SECRETS,
+    OBSTACLE_HELD_BACK,
 
     /* The request is left out. */
     OBSTACLE_DENIED,
@@ -51,7 +52,7 @@ enum trait {
 struct lesson {
     struct table_entry entry;
     char *key;
-    const char *traits[TRAIT_COUNT]; /* printable, perhaps empty; they point into the key */
+    const char *traits[TRAIT_COUNT]; /* printable, perhaps empty; they point into a key */
     enum sight sight;
     enum obstacle obstacle;
 
@@ -59,6 +60,9 @@ struct lesson {
     const char *preset; /* that would allow them all */
     char *example;
     struct path_tree paths;
+
+    /* What only the policy of the time denied or asked about: the folded path by "METHOD PATH". */
+    json_t *held; /* may be NULL; an unknown method is empty, and an unknown path is every one */
 };
 
 /* Adds "rules", "suggestions" and "left_out" to the proposal, and counts the requests of each. */

@@ -17,6 +17,13 @@ struct branch {
 
     char *pattern; /* if paths end here */
     uint64_t count;
+    char *example;
+    struct buffer exact; /* of struct exact_path: those of a write, until they are a crowd */
+};
+
+struct exact_path {
+    char *text;
+    uint64_t count;
 };
 
 /* A path, and the way to its leaf. */
@@ -142,6 +149,13 @@ static struct branch *find_child(const struct branch *parent, struct slice key, 
     return NULL;
 }
 
+static void forget_exact(struct branch *leaf)
+{
+    BUFFER_FOREACH(struct exact_path, path, &leaf->exact)
+        free(path->text);
+    buffer_free(&leaf->exact);
+}
+
 static void free_branch(struct branch *branch)
 {
     for (size_t i = 0; i < count_children(branch); i++)
@@ -149,6 +163,8 @@ static void free_branch(struct branch *branch)
     buffer_free(&branch->children);
     free(branch->key);
     free(branch->pattern);
+    free(branch->example);
+    forget_exact(branch);
     free(branch);
 }
 
@@ -180,6 +196,8 @@ static void graft(struct path_tree *tree, struct branch *parent, struct branch *
     if (twin) {
         tree->leaves -= twin->pattern && child->pattern;
         twin->count += child->count;
+        if (!twin->example)
+            twin->example = TAKE(child->example);
         if (child->pattern)
             widen(twin, slice_of(child->pattern));
         if (child->crowded)
@@ -253,7 +271,8 @@ static void plan_route(const struct sighting *sighting, struct route *route)
     bool regular = true; /* so both readings number the segments alike */
     for (size_t i = 0; slice_next(&rest, '/', &segment); route->length = ++i) {
         route->segments[i] = segment;
-        route->pinned[i] = !folds_to_one(segment) || (sighting->writes && names_endpoint(route, i));
+        route->pinned[i] = !folds_to_one(segment) ||
+                           ((sighting->writes || sighting->has_secret) && names_endpoint(route, i));
         regular &= folds_to_one(segment) || (!segment.length && !rest.data);
     }
     BUFFER_FOREACH(const struct fence, fence, sighting->fences) {
@@ -312,6 +331,26 @@ static struct branch *sprout(struct slice keys, const bool *pinned, bool writes,
     return branch;
 }
 
+static struct exact_path *find_exact(const struct branch *leaf, struct slice text)
+{
+    BUFFER_FOREACH(struct exact_path, path, &leaf->exact)
+        if (slice_is(text, path->text))
+            return path;
+    return NULL;
+}
+
+/* Each counts as a leaf of its own, until the pattern takes their place. */
+static void add_exact(struct path_tree *tree, struct branch *leaf, struct slice text,
+                      uint64_t count)
+{
+    struct exact_path path = {slice_to_string(text), count};
+    BUFFER_PUSH(&leaf->exact, path);
+    if (BUFFER_COUNT(&leaf->exact, struct exact_path) == LEARN_CROWD) {
+        forget_exact(leaf);
+        tree->leaves -= LEARN_CROWD - 1;
+    }
+}
+
 bool path_tree_add(struct path_tree *tree, const struct sighting *sighting, size_t *room)
 {
     struct route route = {0};
@@ -331,9 +370,11 @@ bool path_tree_add(struct path_tree *tree, const struct sighting *sighting, size
         depth++;
     }
 
-    struct slice seen = buffer_slice(sighting->writes ? &sighting->path->as_sent : &keys);
-    if (rest.data || !branch->pattern) {
-        size_t size = (route.length - depth) * BRANCH_SIZE + 2 * seen.length;
+    struct slice text = buffer_slice(&sighting->path->as_sent);
+    struct exact_path *known = rest.data ? NULL : find_exact(branch, text);
+    bool fresh = rest.data || !branch->pattern || (buffer_length(&branch->exact) && !known);
+    if (fresh) {
+        size_t size = (route.length - depth + sighting->writes) * BRANCH_SIZE + 4 * text.length;
         if (tree->leaves == LEARN_PATTERNS_MAX || size > *room)
             return false;
         *room -= size;
@@ -342,7 +383,13 @@ bool path_tree_add(struct path_tree *tree, const struct sighting *sighting, size
     struct branch *leaf = branch;
     child = rest.data ? sprout(rest, route.pinned + depth, sighting->writes, &leaf) : NULL;
     leaf->count += sighting->count;
-    widen(leaf, seen);
+    widen(leaf, sighting->writes ? text : buffer_slice(&keys));
+    if (!leaf->example)
+        leaf->example = slice_to_string(text);
+    if (known)
+        known->count += sighting->count;
+    else if (fresh && sighting->writes)
+        add_exact(tree, leaf, text, sighting->count);
     if (child)
         graft(tree, branch, child);
     return true;
@@ -350,9 +397,13 @@ bool path_tree_add(struct path_tree *tree, const struct sighting *sighting, size
 
 static void list_branch(const struct branch *branch, struct buffer *out)
 {
-    struct learned_path path = {branch->pattern, branch->count};
-    if (path.pattern)
+    struct learned_path path = {branch->pattern, branch->count, branch->example};
+    if (path.pattern && !buffer_length(&branch->exact))
         BUFFER_PUSH(out, path);
+    BUFFER_FOREACH(const struct exact_path, exact, &branch->exact) {
+        path = (struct learned_path){exact->text, exact->count, exact->text};
+        BUFFER_PUSH(out, path);
+    }
     for (size_t i = 0; i < count_children(branch); i++)
         list_branch(children_of(branch)[i], out);
 }

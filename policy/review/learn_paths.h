@@ -2,7 +2,8 @@
  * Turns the paths that were seen with one method on one host into a few patterns, as they come.
  *
  * Like paths share a leaf of a tree, whose pattern has a "*" only where they differ. What is alike:
- *  - segments that are the same but for an id, a hash or a version. A read needs only one of them;
+ *  - segments that are the same but for an id, a hash or a version. A read needs only one of
+ *    them, and a write a crowd;
  *  - for reads alone, any siblings once they are a crowd.
  */
 #pragma once
@@ -30,13 +31,14 @@ struct fence {
 struct sighting {
     const struct path *path;
     uint64_t count;
-    bool writes;
+    bool writes, has_secret;
     const struct buffer *fences; /* of struct fence */
 };
 
 struct learned_path {
     const char *pattern;
     uint64_t count;
+    const char *example; /* a path that was seen */
 };
 
 /* Whether a pattern can stand for this path and no other. */
@@ -45,6 +47,6 @@ bool path_is_learnable(const struct path *path);
 /* Takes the memory that it needs out of `*room`. False if that or the tree runs out. */
 MUST_USE bool path_tree_add(struct path_tree *tree, const struct sighting *sighting, size_t *room);
 
-/* Appends a `struct learned_path` for each leaf, in order. They point into the tree. */
+/* Appends a `struct learned_path` for each pattern, in order. They point into the tree. */
 void path_tree_list(const struct path_tree *tree, struct buffer *out);
 void path_tree_free(struct path_tree *tree);

@@ -15,6 +15,7 @@ static const struct {
     [OBSTACLE_INSPECTED] = {"inspected", "other rules need this host inspected"},
     [OBSTACLE_UNTRIED_TUNNEL] = {"refused_tunnel", "no policy has allowed this tunnel before"},
     [OBSTACLE_MIXED_SECRETS] = {"mixed_secrets", "like requests had another secret, or none"},
+    [OBSTACLE_HELD_BACK] = {"held_back", "it would allow a request that a deny or ask held back"},
     [OBSTACLE_DENIED] = {"denied", "a rule denies it"},
     [OBSTACLE_ASKED] = {"asked", "a rule asks for approval"},
     [OBSTACLE_METADATA] = {"metadata_address", "cloud metadata is never reachable"},
@@ -42,7 +43,7 @@ static int compare_lessons(const void *left, const void *right)
 
 static void list_patterns(const struct lesson *lesson, struct buffer *out)
 {
-    struct learned_path all = {"/**", lesson->count};
+    struct learned_path all = {.pattern = "/**", .count = lesson->count};
     if (lesson->sight == SIGHT_REQUEST)
         path_tree_list(&lesson->paths, out);
     else
@@ -93,6 +94,42 @@ static bool secret_spreads(const struct lesson *lesson, const struct lesson *oth
     return false;
 }
 
+static bool has_method(const struct lesson *lesson, struct slice method)
+{
+    if (lesson->sight == SIGHT_CONNECTION && method.length)
+        return slice_is(method, "GET") || slice_is(method, "HEAD");
+    return !method.length || lesson->sight == SIGHT_TUNNEL ||
+           slice_is(method, lesson->traits[TRAIT_METHOD]);
+}
+
+/* Whether its rule would match, in either reading, a request that `other` holds. */
+static bool reaches_held(const struct lesson *lesson, const struct lesson *other, size_t *effort)
+{
+    if (!other->held || *effort > COMPARISONS_MAX)
+        return other->held != NULL;
+
+    SCOPED_BUFFER(patterns);
+    list_patterns(lesson, &patterns);
+    BUFFER_FOREACH(const struct learned_path, each, &patterns) {
+        CLEANUP(path_free) struct path pattern;
+        path_read(&pattern, slice_of(each->pattern));
+        *effort += json_object_size(other->held);
+        const char *key;
+        const json_t *value;
+        json_object_foreach(other->held, key, value) {
+            struct slice method, as_sent;
+            struct slice folded = {json_string_value(value), json_string_length(value)};
+            slice_cut(slice_of(key), ' ', &method, &as_sent);
+            if (*effort > COMPARISONS_MAX ||
+                (has_method(lesson, method) &&
+                 (patterns_meet(slice_of(each->pattern), as_sent) ||
+                  path_pattern_matches(buffer_slice(&pattern.folded), folded))))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* Settles what the lessons of one host and profile mean for each other. */
 static void reconcile(struct lesson *const *lessons, size_t count, size_t *effort)
 {
@@ -118,9 +155,14 @@ static void reconcile(struct lesson *const *lessons, size_t count, size_t *effor
         }
         if (!lesson->obstacle && lesson->sight == SIGHT_TUNNEL && inspected)
             lesson->obstacle = OBSTACLE_INSPECTED;
-        for (size_t j = 0; !lesson->obstacle && j < count; j++)
-            if (secret_spreads(lesson, lessons[j], effort))
+        for (size_t j = 0; !lesson->obstacle && j < count; j++) {
+            if (secret_spreads(lesson, lessons[j], effort)) {
                 lesson->obstacle = OBSTACLE_MIXED_SECRETS;
+            } else if (reaches_held(lesson, lessons[j], effort)) {
+                lesson->obstacle = OBSTACLE_HELD_BACK;
+                lesson->traits[TRAIT_RULE] = lessons[j]->traits[TRAIT_RULE];
+            }
+        }
     }
 }
 
@@ -186,6 +228,7 @@ static void add_rule(json_t *rules, json_t *known, const struct lesson *lesson)
         rule = conditions;
         json_object_set_new(rule, "methods", json_array());
         json_object_set_new(rule, "path_counts", json_object());
+        json_object_set_new(rule, "path_examples", json_object());
         json_object_set(rule, "preset", preset);
         json_object_set(known, key, rule);
         json_array_append(rules, rule);
@@ -200,6 +243,9 @@ static void add_rule(json_t *rules, json_t *known, const struct lesson *lesson)
     }
     BUFFER_FOREACH(const struct learned_path, path, &paths) {
         add_to(json_object_get(rule, "path_counts"), path->pattern, path->count);
+        if (strchr(path->pattern, '*'))
+            json_set_text(json_object_get(rule, "path_examples"), path->pattern,
+                          slice_of(path->example));
     }
     if (!json_equal(json_object_get(rule, "preset"), preset))
         json_object_set_new(rule, "preset", json_null());

@@ -78,8 +78,9 @@ static void add_methods(const struct page *page, const json_t *methods)
 static void add_paths(const struct page *page, const json_t *rule)
 {
     const json_t *paths = json_object_get(rule, "paths"), *path;
+    const json_t *examples = json_object_get(rule, "path_examples");
     size_t i, width = 0;
-    if (json_array_size(paths) <= 1) {
+    if (json_array_size(paths) <= 1 && !json_object_size(examples)) {
         add_line(page, "  paths: [", json_string_value(json_array_get(paths, 0)), "]");
         return;
     }
@@ -94,8 +95,10 @@ static void add_paths(const struct page *page, const json_t *rule)
         SCOPED_BUFFER(value);
         add_value(&value, json_string_value(path));
         begin_line(page, "    - ");
-        buffer_printf(page->out, "%-*s  # %lld\n", (int)width, buffer_string(&value),
+        buffer_printf(page->out, "%-*s  # %lld", (int)width, buffer_string(&value),
                       json_count(json_object_get(rule, "path_counts"), json_string_value(path)));
+        const char *example = json_text(examples, json_string_value(path));
+        buffer_printf(page->out, "%s%s\n", *example ? ", like " : "", example);
     }
 }
 
@@ -104,6 +107,24 @@ static void add_obstacle(const struct page *page, const char *before, const json
     const char *rule = text_of(object, "rule");
     comment(page, "%s%s%s%s%s.", before, text_of(object, "message"), rule ? " (" : "",
             rule ? rule : "", rule ? ")" : "");
+}
+
+/* The sandbox may have meant its own webhook or bucket, but the pattern does not. */
+static void add_cautions(const struct page *page, const json_t *rule)
+{
+    const json_t *methods = json_object_get(rule, "methods"), *path;
+    size_t reads = (size_t)json_list_has(methods, "GET") + json_list_has(methods, "HEAD"), i;
+    bool wild = false, wild_first = false;
+    json_array_foreach(json_object_get(rule, "paths"), i, path) {
+        struct slice rest = slice_after(slice_of(json_string_value(path)), 1);
+        wild |= slice_has(rest, '*');
+        wild_first |= slice_find(rest, '*') < slice_find(rest, '/');
+    }
+    if (wild && json_array_size(methods) > reads)
+        comment(page, "Check each *: it may let the sandbox write to a stranger's.");
+    else if (wild_first)
+        comment(page,
+                "Check each * in a first segment: it may match a stranger's account or bucket.");
 }
 
 static void add_evidence(const struct page *page, const json_t *rule)
@@ -126,6 +147,7 @@ static void add_evidence(const struct page *page, const json_t *rule)
                 "No request was seen, so reading is a guess. Learn again with this in force.");
     if (text_is(rule, "seen", "methods"))
         comment(page, "The log has no paths, so this allows them all.");
+    add_cautions(page, rule);
     if (text_of(rule, "preset"))
         comment(page, "The preset %s allows this and more.", text_of(rule, "preset"));
     if (page->disabled)
@@ -205,6 +227,7 @@ static void add_summary(const struct page *page, const json_t *counts)
         {"rules", "  allowed by the rules below"},
         {"suggestions", "  in suggestions, which are commented out"},
         {"left_out", "  left out, and listed at the end"},
+        {"unplaced", "  left out, as a rule turns on where their address is: give --geo-db"},
         {"omitted", "  left out, and too many to list"},
         {"unjudged", "more that no policy saw: unidentified, malformed or only counted"},
         {"unreadable", "more that cannot be read"},

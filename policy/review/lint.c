@@ -238,7 +238,7 @@ static void note_use(const struct recorded *recorded, void *context)
         if (recorded->sight == SIGHT_REQUEST || recorded->sight == SIGHT_TUNNEL)
             policy_rehearse_among(policy, &(struct shortlist){&concern->host, 1}, &question,
                                   recorded->address, &decision);
-        *used = decision.verdict != VERDICT_DENY;
+        *used = decision.verdict != VERDICT_DENY || traffic_is_unplaced(recorded, &decision);
     }
 }
 
@@ -293,9 +293,8 @@ json_t *lint_policy(const struct policy *policy, const struct lint_options *opti
     lint.standings = allocate(lint.rule_count * sizeof *lint.standings);
     lint.used = allocate(lint.rule_count * sizeof *lint.used);
     CLEANUP(policy_release_at) struct policy *empty = policy_load_text("", SLICE(""), error);
-    if (!empty ||
-        (options->log_count && !traffic_read_all(options->logs, options->log_count, note_use, &lint,
-                                                 &(struct traffic_gaps){0}, error)))
+    struct traffic_logs logs = {options->logs, options->log_count};
+    if (!empty || !traffic_read(&logs, note_use, &lint, &(struct traffic_gaps){0}, error))
         return NULL;
 
     for (size_t i = 0; i < lint.rule_count; i++) {

@@ -2,7 +2,6 @@
 
 #include "common/json.h"
 #include "common/wire.h"
-#include "policy/review/traffic.h"
 
 #define GROUPS_MAX 10000
 #define SHOWN_METHOD_MAX 32
@@ -19,7 +18,7 @@ struct replay {
     const struct policy *old, *fresh;
     int64_t now;
     struct table groups;
-    uint64_t requests, undecided, omitted;
+    uint64_t requests, undecided, unplaced, omitted;
 };
 
 static bool ask(const struct policy *policy, const struct recorded *recorded, int64_t now,
@@ -142,6 +141,10 @@ static void replay_one(const struct recorded *recorded, void *context)
         replay->undecided += recorded->count;
         return;
     }
+    if (traffic_is_unplaced(recorded, &before) || traffic_is_unplaced(recorded, &after)) {
+        replay->unplaced += recorded->count;
+        return;
+    }
     replay->requests += recorded->count;
     if (gives_more(&after, &before) || gives_more(&before, &after))
         count_change(replay, recorded, &before, &after);
@@ -152,12 +155,12 @@ static void replay_free(struct replay *replay)
     table_clear(&replay->groups, free_group);
 }
 
-json_t *replay_traffic(const char *log, const struct policy *old, const struct policy *fresh,
-                       int64_t now, struct error *error)
+json_t *replay_traffic(const struct traffic_logs *logs, const struct policy *old,
+                       const struct policy *fresh, int64_t now, struct error *error)
 {
     CLEANUP(replay_free) struct replay replay = {.old = old, .fresh = fresh, .now = now};
     struct traffic_gaps gaps;
-    if (!traffic_read_all(&log, 1, replay_one, &replay, &gaps, error))
+    if (!traffic_read(logs, replay_one, &replay, &gaps, error))
         return NULL;
 
     keep_commonest(&replay, REPLAY_CHANGES_MAX);
@@ -167,8 +170,9 @@ json_t *replay_traffic(const char *log, const struct policy *old, const struct p
         json_object_set_new(group->change, "count", json_integer((json_int_t)group->count));
         json_array_append(changes, group->change);
     }
-    uint64_t skipped = gaps.unreadable + gaps.unjudged + replay.undecided;
-    return allocated(json_pack("{sI sI so sI}", "requests", (json_int_t)replay.requests, "skipped",
-                               (json_int_t)skipped, "changes", changes, "omitted",
+    uint64_t skipped = gaps.unreadable + gaps.unjudged + replay.undecided + replay.unplaced;
+    return allocated(json_pack("{sI sI sI so sI}", "requests", (json_int_t)replay.requests,
+                               "skipped", (json_int_t)skipped, "unplaced",
+                               (json_int_t)replay.unplaced, "changes", changes, "omitted",
                                (json_int_t)replay.omitted));
 }

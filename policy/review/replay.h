@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/policy.h"
+#include "policy/review/traffic.h"
 
 #include <jansson.h>
 
@@ -12,12 +13,13 @@
  *
  *   requests  how many were asked about
  *   skipped   how many lines or requests were not: unreadable, never judged by a policy, or without
- *             the path that the answer turns on
+ *             the path or place that the answer turns on
+ *   unplaced  how many of those lack the place
  *   changes   groups of like requests, the commonest first: {kind, profile, method, url, count,
  *             before, after}, the last two being {decision, reason, rule, secret, tunnel}
  *   omitted   how many changed requests are in none of those groups
  *
  * A secret or a tunnel that is newly granted is a widening. Every string is printable.
  */
-MUST_USE json_t *replay_traffic(const char *log, const struct policy *old,
+MUST_USE json_t *replay_traffic(const struct traffic_logs *logs, const struct policy *old,
                                 const struct policy *fresh, int64_t now, struct error *error);

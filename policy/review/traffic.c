@@ -24,6 +24,7 @@ struct opening {
 };
 
 struct reader {
+    const struct traffic_logs *logs;
     traffic_visitor *visit;
     void *context;
     struct traffic_gaps *gaps;
@@ -123,10 +124,22 @@ static struct place read_place(const json_t *record)
                : (struct place){.asn = place.asn};
 }
 
+static void hand_over(const struct reader *reader, struct recorded *recorded)
+{
+    const struct question *question = &recorded->question;
+    const struct authority *to = &question->to;
+    const struct address *address = to->host.literal ? &to->host.address : recorded->address;
+    if (address && address_classify((struct endpoint){*address, to->port}, question->machine) ==
+                       ADDRESS_PUBLIC)
+        recorded->unknown =
+            EVERY_FACT & ~place_facts(question->atlas->supposed) & ~reader->logs->facts;
+    reader->visit(recorded, reader->context);
+}
+
 static void visit_record(struct reader *reader, const json_t *record)
 {
     static const struct machine any_machine;
-    struct atlas atlas = {.supposed = read_place(record)};
+    struct atlas atlas = {read_place(record), reader->logs->dbs};
     struct slice profile = text_of(record, "profile"), dialled = text_of(record, "address");
     struct slice time = text_of(record, "time");
     struct address address;
@@ -149,7 +162,7 @@ static void visit_record(struct reader *reader, const json_t *record)
              (!dialled.length || address_parse(dialled, &address)) &&
              identifier_check(recorded.profile, "profile", &unused) &&
              read_destination(record, &recorded.question) && read_request(record, &recorded))
-        reader->visit(&recorded, reader->context);
+        hand_over(reader, &recorded);
     else
         reader->gaps->unreadable++;
     question_free(&recorded.question);
@@ -265,25 +278,17 @@ static void reader_free(struct reader *reader)
     table_clear(&reader->openings, free_opening);
 }
 
-bool traffic_read_all(const char *const *paths, size_t count, traffic_visitor *visit, void *context,
-                      struct traffic_gaps *gaps, struct error *error)
+bool traffic_read(const struct traffic_logs *logs, traffic_visitor *visit, void *context,
+                  struct traffic_gaps *gaps, struct error *error)
 {
-    CLEANUP(reader_free) struct reader reader = {.visit = visit, .context = context, .gaps = gaps};
+    CLEANUP(reader_free)
+    struct reader reader = {.logs = logs, .visit = visit, .context = context, .gaps = gaps};
     *gaps = (struct traffic_gaps){0};
-    for (size_t i = 0; i < count; i++)
-        if (!read_file(&reader, paths[i], error))
+    for (size_t i = 0; i < logs->count; i++)
+        if (!read_file(&reader, logs->paths[i], error))
             return false;
     settle_openings(&reader, 0);
     return true;
-}
-
-bool traffic_read(const char *path, traffic_visitor *visit, void *context, uint64_t *skipped,
-                  struct error *error)
-{
-    struct traffic_gaps gaps;
-    bool read = traffic_read_all(&path, 1, visit, context, &gaps, error);
-    *skipped = gaps.unreadable;
-    return read;
 }
 
 bool traffic_decide(const struct policy *policy, const struct recorded *recorded,

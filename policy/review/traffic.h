@@ -12,6 +12,13 @@
 
 #include "policy/decide.h"
 
+struct traffic_logs {
+    const char *const *paths; /* oldest first, as a request may span two; "-" is stdin */
+    size_t count;
+    const struct geo_dbs *dbs; /* for what a record lacks; may be NULL */
+    fact_set facts;            /* that they hold */
+};
+
 /* How much of a request its record shows. */
 enum sight {
     SIGHT_REQUEST,
@@ -24,6 +31,7 @@ enum sight {
 struct recorded {
     struct question question;      /* with no profile or time set */
     const struct address *address; /* NULL if none was recorded */
+    fact_set unknown;              /* of a public address */
     struct slice profile;
     int64_t time;
 
@@ -44,15 +52,18 @@ struct traffic_gaps {
 typedef void traffic_visitor(const struct recorded *recorded, void *context);
 
 /*
- * `path` may be "-". Lines that cannot be read are counted in `*skipped`. A file that has lines and
- * no record is an error. Each request is visited once, though not in the order of time.
+ * Lines that cannot be read are counted. A file that has lines and no record is an error. Each
+ * request is visited once, though not in the order of time.
  */
-MUST_USE bool traffic_read(const char *path, traffic_visitor *visit, void *context,
-                           uint64_t *skipped, struct error *error);
+MUST_USE bool traffic_read(const struct traffic_logs *logs, traffic_visitor *visit, void *context,
+                           struct traffic_gaps *gaps, struct error *error);
 
-/* The same for a rotated log, in which a request may open in one file and end in the next. */
-MUST_USE bool traffic_read_all(const char *const *paths, size_t count, traffic_visitor *visit,
-                               void *context, struct traffic_gaps *gaps, struct error *error);
+/* Whether the decision turns on where the address is, which neither record nor database says. */
+static inline bool traffic_is_unplaced(const struct recorded *recorded,
+                                       const struct decision *decision)
+{
+    return decision_facts(decision) & recorded->unknown;
+}
 
 /*
  * What a policy says of it. `question` is the recorded one with a profile and a time. A connection

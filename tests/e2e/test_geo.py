@@ -160,7 +160,7 @@ def test_a_reload_reads_it_afresh_for_pooled_connections_too(eclusa, serve, abro
         assert len(origin.connections) == 1
 
         database.write_bytes(ALL_AMERICAN)
-        eclusa.run("reload")
+        assert eclusa.run("reload").stdout == "No change in what the policy allows.\n"
 
         assert b"geo_not_allowed" in get(wire, origin.authority).body
     assert len(origin.requests) == 2

@@ -1,5 +1,6 @@
 """Geo databases are read in each layout, and a bad one is named."""
 import gzip
+import json
 import os
 
 import pytest
@@ -128,3 +129,54 @@ def test_there_is_a_limit_on_databases(check):
     check("https://api.test/", *[GOOD] * 8, status=0)
 
     assert "at most 8" in check("https://api.test/", *[GOOD] * 9, status=2)
+
+
+def test_a_name_that_a_deny_may_cover_gets_a_hint(check):
+    assert "Rule embargo denies it if" in check("https://open.test/")["hint"]
+    assert check("--country DE https://open.test/")["hint"] is None
+
+
+def test_a_deny_on_all_ranges_covers_names_and_literal_hosts(eclusa, check):
+    eclusa.write_policy({"allow": ["**", "11.0.0.0/8"],
+                         "deny": {"hosts": ["0.0.0.0/0", "::/0"], "country": "US"}})
+
+    assert [check(each, GOOD)["decision"] for each in (
+        "https://11.0.1.1/", "--address 11.0.1.1 https://a.test/", "https://11.0.0.1/")] == [
+        "deny", "deny", "allow"]
+
+
+@pytest.fixture
+def unplaced_log(eclusa):
+    """Requests to Germany and America, from a proxy that had no database."""
+    (eclusa.folder / "world.mmdb").write_bytes(GOOD)
+    (eclusa.folder / "log").write_text("".join(
+        json.dumps({"kind": "http", "method": "GET", "scheme": "https", "host": host, "port": 443,
+                    "path": "/", "address": address}) + "\n"
+        for host, address in (("de.test", "11.0.0.1"), ("us.test", "11.0.1.1"))))
+
+
+@pytest.mark.parametrize("rules", [{"allow": "**", "deny": {"host": "**", "country": "US"}},
+                                   {"allow": {"host": "**", "country": "DE"}}])
+def test_replay_judges_a_place_only_with_a_database(eclusa, unplaced_log, rules):
+    eclusa.write_policy(rules)
+    diff = ("policy", "diff", "open", "egress.yaml", "--replay", "log", "--fail-on", "never")
+
+    blind = eclusa.json(*diff)["replay"]
+    placed = eclusa.json(*diff, "--geo-db", "world.mmdb")["replay"]
+
+    assert (blind["skipped"], blind["unplaced"], blind["changes"]) == (2, 2, [])
+    assert "for want of --geo-db" in eclusa.run(*diff).stdout
+    assert [each["url"] for each in placed["changes"]] == ["https://us.test/"]
+    assert "no recorded request" not in eclusa.run(
+        "policy", "lint", "egress.yaml", "--audit", "log", status=None).stdout
+
+
+def test_learning_judges_a_place_only_with_a_database(eclusa, unplaced_log):
+    eclusa.write_policy({"deny": {"host": "**", "country": "US"}})
+    learn = ("policy", "learn", "log", "--policy", "egress.yaml")
+
+    blind, placed = eclusa.json(*learn), eclusa.json(*learn, "--geo-db", "world.mmdb")
+
+    assert blind["counts"]["unplaced"] == 2 and not blind["left_out"]
+    assert [[each["host"] for each in placed[key]] for key in ("rules", "left_out")] == [
+        ["de.test:443"], ["us.test:443"]]

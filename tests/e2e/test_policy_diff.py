@@ -419,7 +419,7 @@ def test_an_edit_shows_what_it_changed(eclusa):
 
     assert edit("allow", "a.test") == "+ any method to a.test  [write_method, no_reason]\n"
     assert edit("deny", "a.test", "--method", "PUT") == "- PUT to a.test\n"
-    assert edit("deny", "b.test") == "No change in what can be reached.\n"
+    assert edit("deny", "b.test") == "No change in what the policy allows.\n"
     assert "git-receive-pack" in edit("include", "github-write")
     assert re.search(r"\nand \d+ more\n$", edit("reset", "locked-down"))
 

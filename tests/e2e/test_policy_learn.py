@@ -49,7 +49,8 @@ class Proposal:
             for rule in self.json["rules"] for _ in rule["secrets"] or [None]]
         counts = self.json["counts"]
         assert counts["requests"] == sum(
-            counts[key] for key in ("allowed", "rules", "suggestions", "left_out", "omitted"))
+            counts[key] for key in ("allowed", "rules", "suggestions", "left_out", "omitted",
+                                    "unplaced"))
 
     @property
     def paths(self):
@@ -154,7 +155,7 @@ allow:
     methods: [GET]
     paths:
       - /health      # 1
-      - /v1/items/*  # 2
+      - /v1/items/*  # 2, like /v1/items/1
 
   # 1 request.
   - hosts: [api.test:443]
@@ -198,7 +199,8 @@ allow:
      "/js/*.js /js/ant.js/map"),
     ("GET", " ".join(f"/{word}" for word in WORDS) + " /@a%2fb / /x;y", "/ /* /@a%2Fb /x;y"),
     ("DELETE", "/issues/7", "/issues/7"),
-    ("POST", "/teams/1/issues/7/notes /teams/1/issues/8/notes", "/teams/1/issues/*/notes"),
+    ("POST", "/hooks/7/a /hooks/8/a /hooks/7/a", "/hooks/7/a /hooks/8/a"),
+    ("POST", " ".join(f"/teams/1/issues/{n}/notes" for n in range(13)), "/teams/1/issues/*/notes"),
     ("POST", "/1 /2 /api/1 /api/2 /v1/1 /v1/2", "/1 /2 /api/1 /api/2 /v1/1 /v1/2"),
     ("PUT", " ".join(f"/zoo/{word}" for word in WORDS), " ".join(f"/zoo/{word}" for word in WORDS)),
 ])
@@ -311,6 +313,41 @@ def test_no_wildcard_reaches_into_a_deny_in_either_reading(learn):
                      {"deny": {"host": "a.test", "paths": ["/a/9/*", "/b/9"]}})
 
     assert proposal.paths == ["/B/1", "/a/1/"]
+
+
+@pytest.mark.parametrize("reason", ["denied_by_rule", "approval_required"])
+@pytest.mark.parametrize("held, seen, reached", [
+    ("GET https://a.test/p/7/keys", "GET https://a.test/p/8/keys", True),
+    ("GET https://a.test/P/7/keys/", "GET https://a.test/p/8/keys", True),
+    ("GET https://a.test/p/7/keys", refused("a.test:443"), True),
+    ("GET https://a.test/p/7/keys", "GET https://a.test", True),
+    ("CONNECT tcp://a.test:443", "PUT https://a.test/p", True),
+    ("PUT https://a.test/p/7/keys", "GET https://a.test/p/8/keys", False),
+    ("GET https://a.test/p/7/keys", "GET https://a.test/p/8/name", False),
+])
+def test_no_rule_allows_what_was_held_back_at_the_time(learn, reason, held, seen, reached):
+    proposal = learn([seen, record(held, reason=reason, rule="no-keys")])
+
+    assert [(each["why"], each["rule"]) for each in proposal.json["suggestions"]] == (
+        [("held_back", "no-keys")] * reached)
+    assert bool(proposal.rules) != reached
+
+
+def test_a_secret_gets_no_wildcard_for_an_endpoint(learn):
+    proposal = learn([record(f"GET https://a.test{start}/{word}", secret="acme")
+                      for start in ("", "/v2") for word in [*WORDS, "ant-7"]])
+
+    assert len(proposal.paths) == 30 and "*" not in "".join(proposal.paths)
+
+
+@pytest.mark.parametrize("seen, caution", [
+    ([f"POST https://a.test/hooks/{n}" for n in range(12)], "write to a stranger's"),
+    (["GET https://a.test/acme-1234-data/x.csv"], "first segment"),
+])
+def test_a_wildcard_that_may_reach_a_stranger_is_marked(learn, seen, caution):
+    text = learn(seen).text
+
+    assert caution in text and f", like {urlsplit(seen[0].split()[1]).path}\n" in text
 
 
 def test_secrets_stay_on_the_requests_that_had_them(learn):

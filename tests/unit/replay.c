@@ -35,7 +35,8 @@ static json_t *replay(const char *old, const char *fresh, const char *log, struc
     CLEANUP(policy_release_at) struct policy *a = policy_load_text("old", slice_of(old), error);
     CLEANUP(policy_release_at) struct policy *b = policy_load_text("new", slice_of(fresh), error);
     expect(error->message, a && b);
-    return replay_traffic(path, a, b, 0, error);
+    const char *paths[] = {path};
+    return replay_traffic(&(struct traffic_logs){paths, 1}, a, b, 0, error);
 }
 
 static long long number(const json_t *object, const char *key)
