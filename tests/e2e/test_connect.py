@@ -2,25 +2,17 @@
 import contextlib
 import os
 import random
-import shlex
-import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from subprocess import PIPE
 
 import pytest
 
+from harness.connect import inside, ssh, ssh_origin_fixture  # noqa: F401
 from harness.origin import Handover
-from harness.program import ECLUSA, assert_no_sanitizer_report
+from harness.program import assert_no_sanitizer_report
 from harness.wait import PATIENCE
 
 pytestmark = pytest.mark.isolated
-
-
-def inside(eclusa, **variables):
-    """The environment of a sandbox, which has no home."""
-    return {**{name: value for name, value in eclusa.environment.items()
-               if name.endswith("SAN_OPTIONS")}, **variables}
 
 
 def connect(proxy, *arguments, **options):
@@ -220,38 +212,6 @@ def test_another_proxys_replies_are_understood(eclusa, make_origin, reply, statu
 
     assert other.requests[0].line == "CONNECT git.test:22 HTTP/1.1"
     assert result.stdout == output and hint in result.stderr
-
-
-@pytest.fixture
-def ssh_origin(make_origin, tmp_path):
-    """A real sshd, which lets `guest` in with the key in the file `key`."""
-    sshd = shutil.which("sshd")
-    if not (sshd and all(map(shutil.which, ["ssh", "ssh-keygen", "bwrap"]))):
-        pytest.skip("needs sshd, ssh and bubblewrap")
-    key, passwd = tmp_path / "key", tmp_path / "passwd"
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
-    passwd.write_text(f"guest:*:1000:1000::{tmp_path}:/bin/sh\n")
-
-    # As an ordinary user, sshd needs no account or folder of its own.
-    command = ["bwrap", "--unshare-user", "--uid", "1000", "--gid", "1000", "--dev-bind", "/", "/",
-               "--ro-bind", passwd, "/etc/passwd", sshd, "-i", "-f", "/dev/null", "-h", key,
-               "-E", tmp_path / "sshd.log", "-o", f"AuthorizedKeysFile={key}.pub",
-               "-o", "StrictModes=no"]
-    return make_origin(name="git.test", tls=False, raw=lambda wire: subprocess.run(
-        command, stdin=wire.socket, stdout=wire.socket, timeout=PATIENCE))
-
-
-def ssh(proxy, origin, *command, **options):
-    folder = proxy.eclusa.folder
-    (folder / "known_hosts").write_text("origin " + (folder / "key.pub").read_text())
-    settings = {"ProxyCommand": f"{shlex.quote(ECLUSA)} connect %h %p", "BatchMode": "yes",
-                "UserKnownHostsFile": "known_hosts", "HostKeyAlias": "origin",
-                "KexAlgorithms": "curve25519-sha256"}
-    result = proxy.tool("ssh", "-F", "/dev/null", "-i", "key", "-p", origin.port,
-                        *(f"-o{name}={value}" for name, value in settings.items()),
-                        f"guest@{origin.name}", *command, env=inside(proxy.eclusa), **options)
-    assert_no_sanitizer_report(result.stderr)
-    return result
 
 
 def test_ssh_runs_a_command_through_it(eclusa, serve, ssh_origin):

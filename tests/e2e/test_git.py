@@ -1,31 +1,13 @@
 """Real git clones and pushes over HTTPS, with a key that it does not hold."""
 import base64
-import os
 import random
-import subprocess
 
 import pytest
 
+from harness.git import GIT_ENVIRONMENT, commit, git, serve_git
+
 KEY = "real-key-0d41b6e2"
 CREDENTIALS = "Basic " + base64.b64encode(f"robot:{KEY}".encode()).decode()
-GIT_ENVIRONMENT = {
-    "PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0",
-    **{f"GIT_{role}_{part}": value for role in ("AUTHOR", "COMMITTER")
-       for part, value in (("NAME", "Test"), ("EMAIL", "test@git.test"))},
-}
-
-
-def git(folder, *arguments):
-    """Runs git without the proxy."""
-    return subprocess.run(["git", "-C", folder, *arguments], env=GIT_ENVIRONMENT, check=True,
-                          capture_output=True, text=True).stdout.strip()
-
-
-def commit(folder, name, contents):
-    (folder / name).write_bytes(contents)
-    git(folder, "add", name)
-    git(folder, "commit", "-m", f"Add {name}")
-    return git(folder, "rev-parse", "HEAD")
 
 
 @pytest.fixture
@@ -44,19 +26,7 @@ def origin(eclusa, make_origin, remote):
         wire.read_body(request)
         if request.get("Authorization") != CREDENTIALS:
             return wire.reply(b"", "401 Unauthorized", {"WWW-Authenticate": 'Basic realm="git"'})
-        path, _, query = request.target.partition("?")
-        output = subprocess.run(["git", "http-backend"], input=request.body, env={
-            **GIT_ENVIRONMENT, "GIT_PROJECT_ROOT": remote.parent, "GIT_HTTP_EXPORT_ALL": "1",
-            "REMOTE_USER": "robot", "REQUEST_METHOD": request.method, "PATH_INFO": path,
-            "QUERY_STRING": query, "CONTENT_TYPE": request.get("Content-Type") or "",
-            "HTTP_CONTENT_ENCODING": request.get("Content-Encoding") or "",
-            "GIT_PROTOCOL": request.get("Git-Protocol") or "",
-        }, capture_output=True, check=True).stdout
-        fields, _, body = output.partition(b"\r\n\r\n")
-        wire.send(b"HTTP/1.1 200 OK\r\n%s\r\nTransfer-Encoding: chunked\r\n\r\n" % fields)
-        for at in range(0, len(body), 50_000):
-            wire.send_chunk(body[at:at + 50_000])
-        wire.send_chunk(b"")
+        serve_git(remote.parent, wire, request)
 
     eclusa.set_secret("forge", KEY, "--host", "git.test", "--basic", "robot", "--env", "FORGE_KEY")
     return make_origin(answer, name="git.test")

@@ -44,7 +44,7 @@ class Authority:
         return builder.sign(self.key, hashes.SHA256())
 
     def server_file(self, *names, common_name="test origin", expired=False):
-        """A certificate and its key."""
+        """A file with a new certificate and its key."""
         key = ec.generate_private_key(ec.SECP256R1())
         alternatives = x509.SubjectAlternativeName(map(_alternative, names)) if names else None
         certificate = self._sign(_name(common_name), key, alternatives, -DAY if expired else DAY)
