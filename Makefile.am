@@ -312,6 +312,12 @@ check-local: eclusa tests/unit/run
 	tests/unit/run
 	ECLUSA=$(abs_builddir)/eclusa PYTHON=$(PYTHON) $(srcdir)/tests/e2e/run $(PYTEST_FLAGS)
 
+.PHONY: check-clients
+check-clients: eclusa
+	$(srcdir)/scripts/deps test all-clients
+	$(srcdir)/scripts/install-sdks
+	ECLUSA=$(abs_builddir)/eclusa PYTHON=$(PYTHON) $(srcdir)/tests/clients/run $(PYTEST_FLAGS)
+
 # The benchmark.
 
 EXTRA_PROGRAMS = bench/load
@@ -333,5 +339,5 @@ bench-review: eclusa
 CLEANFILES = preset_texts.c $(EXTRA_PROGRAMS)
 
 # Not "bench" itself, which would name the target above.
-EXTRA_DIST = $(PRESETS) README.md docs examples scripts tests/e2e
+EXTRA_DIST = $(PRESETS) README.md docs examples scripts tests/e2e tests/clients
 EXTRA_DIST += bench/README.md bench/conf $(srcdir)/bench/*.py
