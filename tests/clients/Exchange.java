@@ -18,6 +18,9 @@ class Exchange {
             .POST(HttpRequest.BodyPublishers.ofByteArray(body)).build();
         HttpResponse<byte[]> response =
             HttpClient.newHttpClient().send(request, HttpResponse.BodyHandlers.ofByteArray());
+        if (response.statusCode() != 200) {
+            throw new IllegalStateException("status " + response.statusCode());
+        }
         Files.write(Path.of("HttpClient"), response.body());
         System.out.println(response.version());
 
