@@ -1,26 +1,41 @@
 import contextlib
 import os
-import socket
 
 import pytest
 
-from .stage import BEARER, KEY, Sandbox, Site, needs, running
+from harness.wait import wait_for
+
+from .stage import BEARER, KEY, Sandbox, Site, free_port, needs, running
 
 pytest_plugins = ["conftest"]  # that of tests/e2e
 
-HAPROXY = """
-global
-    nbthread 1
-    maxconn 100
-defaults
-    mode http
-    timeout connect 20s
-    timeout client 60s
-    timeout server 60s
-listen site
-    bind fd@{descriptor} ssl crt {certificate} alpn h2,http/1.1
-    http-request set-header X-Arrived-By HTTP/%[req.ver]
-    server origin 127.0.0.1:{port}
+# haproxy 2.6 would not do: it ends an HTTP/2 stream cleanly when the reply behind it is cut.
+NGINX = """
+daemon off;
+master_process off;
+user root;
+pid nginx.pid;
+events {{}}
+http {{
+    access_log off;
+    client_max_body_size 0;
+    client_body_temp_path body;
+    proxy_temp_path proxy;
+    fastcgi_temp_path fastcgi;
+    scgi_temp_path scgi;
+    uwsgi_temp_path uwsgi;
+    server {{
+        listen 127.0.0.1:{port} ssl http2;
+        ssl_certificate {certificate};
+        ssl_certificate_key {certificate};
+        location / {{
+            proxy_pass http://127.0.0.1:{site_port};
+            proxy_http_version 1.1;
+            proxy_buffering off;
+            proxy_set_header X-Arrived-By $server_protocol;
+        }}
+    }}
+}}
 """
 
 
@@ -43,18 +58,19 @@ def origin_offers_http2(request):
 
 @pytest.fixture
 def make_site(authority, cleanup, make_origin, origin_offers_http2, tmp_path):
-    """Starts a site. For HTTP/2 it stands behind haproxy, which adds `X-Arrived-By`."""
+    """Starts a site. For HTTP/2 it stands behind nginx, which adds `X-Arrived-By`."""
     def make(name, credential=BEARER):
         site = Site(name, credential)
         site.port = make_origin(site, name=name, tls=not origin_offers_http2).port
         if origin_offers_http2:
-            settings = tmp_path / f"{name}.cfg"
-            with socket.create_server(("127.0.0.1", 0)) as listener:
-                settings.write_text(HAPROXY.format(descriptor=listener.fileno(), port=site.port,
-                                                   certificate=authority.server_file(name)))
-                cleanup.enter_context(running([needs("haproxy"), "-db", "-f", settings],
-                                              pass_fds=[listener.fileno()]))
-                site.port = listener.getsockname()[1]
+            folder, port = tmp_path / name, free_port()
+            folder.mkdir()
+            (folder / "nginx.conf").write_text(NGINX.format(
+                port=port, site_port=site.port, certificate=authority.server_file(name)))
+            cleanup.enter_context(running([needs("nginx"), "-p", folder, "-c", "nginx.conf",
+                                           "-e", "stderr"]))
+            wait_for((folder / "nginx.pid").exists, "nginx")  # written once it listens
+            site.port = port
         return site
 
     return make

@@ -3,6 +3,7 @@ import base64
 import contextlib
 import os
 import shutil
+import socket
 import subprocess
 
 import pytest
@@ -20,6 +21,12 @@ def needs(*programs):
         if not shutil.which(name):
             pytest.skip(f"needs {name}")
     return shutil.which(programs[0])
+
+
+def free_port():
+    """For a server that cannot pick its own. Nothing else runs in the namespace to take it."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 @contextlib.contextmanager

@@ -35,7 +35,7 @@ def test_chromium_loads_a_page_that_fetches_and_posts(eclusa, make_sandbox, make
     result = sandbox.run_once_granted("chromium", *FLAGS, *as_root, "--virtual-time-budget=10000",
                                       "--dump-dom", site.url)
 
-    assert "2100000 bytes" in result.stdout
+    assert "2100000 bytes by h2" in result.stdout
     (upload,) = [request for request in site.admitted if request.method == "POST"]
     assert len(upload.body) == 1 << 20
     # In HTTP/2 each cookie is a field of its own, and an HTTP/1.1 origin must get them as one.

@@ -24,7 +24,7 @@ def test_curl_uploads_and_downloads(make_sandbox, make_site, origin_offers_http2
     assert (request.body == upload.read_bytes()) is True
     assert ((sandbox.folder / "down").read_bytes() == site.files["/data"]) is True
     assert result.stdout == version
-    if origin_offers_http2 and version == "2":
+    if origin_offers_http2:
         assert request.get("X-Arrived-By") == "HTTP/2.0"
 
 

@@ -3,7 +3,6 @@ import base64
 import gzip
 import json
 import random
-import socket
 import time
 from urllib.parse import parse_qs, urlsplit
 
@@ -15,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, utils
 from harness.wait import wait_for
 
 from .archives import sha256, tar
-from .stage import BASIC, needs, running
+from .stage import BASIC, free_port, needs, running
 
 OCI = "application/vnd.oci.image"
 
@@ -56,9 +55,7 @@ def token_site(authority, make_site):
 @pytest.fixture
 def registry(authority, cleanup, dns, origin_offers_http2, tmp_path, token_site):
     """Starts an empty registry, and returns its name and port."""
-    program = needs("docker-registry")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    program, port = needs("docker-registry"), free_port()
     certificate = str(authority.server_file("images.test"))
     settings, log = tmp_path / "registry.yaml", tmp_path / "registry.log"
     settings.write_text(json.dumps({
