@@ -322,6 +322,11 @@ check-clients: eclusa
 
 EXTRA_PROGRAMS = bench/load
 bench_load_LDADD = $(LIBRARIES_LIBS)
+bench_load_SOURCES = \
+	bench/load.c bench/load.h \
+	bench/load_http1.c \
+	bench/load_http2.c \
+	bench/load_transport.c
 
 .PHONY: bench bench-sandboxes bench-review
 bench: eclusa bench/load

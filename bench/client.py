@@ -35,7 +35,7 @@ class Client:
     def fetch(self, file: File, requests: int, pace: Pace = FULL_SPEED) -> None:
         """Returns once every request has been answered and logged."""
         log_start = self._proxy.log.stat().st_size
-        batch = file.path, file.size, requests, pace.bytes_per_second, pace.stall_ms
+        batch = "get", file.path, file.size, requests, pace.bytes_per_second, pace.stall_ms
         with suppress(BrokenPipeError):  # Reading the result reports it.
             print(*batch, file=self._batches, flush=True)
         self._read_result()
