@@ -14,7 +14,9 @@ from urllib.parse import unquote, urlsplit
 
 from certificates import make_ca, make_leaf
 from processes import Command, is_listening
-from rig import ORIGIN_ADDRESS, ORIGIN_HOST, SECRET, Rig, configure, nginx_command
+from rig import (
+    ORIGIN_ADDRESS, ORIGIN_HOST, ORIGIN_PORTS, SECRET, Http, Rig, configure, nginx_command,
+)
 
 
 class Contender(ABC):
@@ -29,8 +31,9 @@ class Contender(ABC):
     ca: Path  # what its clients trust; set by prepare()
     pid: int  # set by running()
 
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, rig: Rig, http: Http = Http.V1) -> None:
         self.rig = rig
+        self.http = http
         self.folder = Path(tempfile.mkdtemp(prefix=f"{self.name}-", dir=rig.proxy_side.folder))
         self.launcher = replace(rig.proxy_side, folder=self.folder)
         self.program: str | Path = self.name
@@ -64,8 +67,8 @@ class Eclusa(Contender):
     version_flag = "--version"
     log_marker = b'"kind":"http"'
 
-    def __init__(self, rig: Rig) -> None:
-        super().__init__(rig)
+    def __init__(self, rig: Rig, http: Http = Http.V1) -> None:
+        super().__init__(rig, http)
         self.program = rig.eclusa
         self.launcher = self.launcher.with_environment(
             ECLUSA_HOME=self.folder / "home", ECLUSA_KEY_FILE=self.folder / "master.key"
@@ -77,7 +80,7 @@ class Eclusa(Contender):
         self.ca.write_text(self.launcher.run([self.program, "ca", "cert"]))
         return [
             self.program, "serve",
-            "--policy", configure(self.folder, "policy.yaml"),
+            "--policy", configure(self.folder, "policy.yaml", ORIGIN_PORT=ORIGIN_PORTS[self.http]),
             "--listen", f"127.0.0.1:{self.port}",
             "--workers", "1",
             "--resolver", f"127.0.0.1:{self.rig.resolver_port}",
@@ -141,7 +144,7 @@ class Haproxy(Contender):
         self.log = self.launcher.stdout  # It opens no log files itself.
         leaf = make_leaf(self.launcher, ca, ORIGIN_HOST)
         file = configure(
-            self.folder, "haproxy.cfg",
+            self.folder, "haproxy-http2.cfg" if self.http is Http.V2 else "haproxy.cfg",
             PORT=self.port, CERTIFICATE=leaf.certificate, ORIGIN_CA=self.rig.origin_ca,
         )
         return [self.program, "-db", "-f", file]

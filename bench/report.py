@@ -27,9 +27,10 @@ def render(results: Results, versions: Mapping[str, str], rounds: int) -> str:
 
 
 def _figures(results: Results) -> str:
-    contenders = list(results[0][1])
+    contenders = list(dict.fromkeys(name for _, samples in results for name in samples))
     return table(["Measure", *contenders], [
-        [f"{measure.title}, {measure.unit}", *(summary(samples[name]) for name in contenders)]
+        [f"{measure.title}, {measure.unit}",
+         *(summary(samples[name]) if name in samples else "" for name in contenders)]
         for measure, samples in results
     ])
 

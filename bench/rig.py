@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from enum import Enum
 from pathlib import Path
 
 import resolver
@@ -17,11 +18,21 @@ KIB, MIB, GIB = 2**10, 2**20, 2**30
 
 ORIGIN_HOST = "origin.test"
 ORIGIN_ADDRESS = "127.0.0.2"
-ORIGIN_PORT = 8443
 SECRET = "bench-0123456789abcdefghijklmnopqrstuvwxyz"
 TLS = {"PROTOCOL": "TLSv1.3", "CIPHER": "TLS_AES_128_GCM_SHA256", "GROUP": "X25519"}
 
 TEMPLATES = Path(__file__).resolve().parent / "conf"
+
+
+class Http(Enum):
+    """The version on both sides of a proxy."""
+
+    V1 = "http/1.1"
+    V2 = "h2"
+
+
+# Each answers 505 to the other version.
+ORIGIN_PORTS = {Http.V1: 8443, Http.V2: 8444}
 
 
 @dataclass(frozen=True)
@@ -51,12 +62,13 @@ def configure(folder: Path, template: str, **values: object) -> Path:
     values |= TLS | {
         "ORIGIN_HOST": ORIGIN_HOST,
         "ORIGIN_ADDRESS": ORIGIN_ADDRESS,
-        "ORIGIN_PORT": ORIGIN_PORT,
+        "HTTP1_PORT": ORIGIN_PORTS[Http.V1],
+        "HTTP2_PORT": ORIGIN_PORTS[Http.V2],
         "SECRET": SECRET,
     }
     text = (TEMPLATES / template).read_text()
     path = folder / template
-    path.write_text(re.sub(r"@([A-Z_]+)@", lambda match: str(values[match[1]]), text))
+    path.write_text(re.sub(r"@([A-Z0-9_]+)@", lambda match: str(values[match[1]]), text))
     return path
 
 
@@ -107,5 +119,5 @@ def _serve_origin(launcher: Launcher) -> Iterator[Path]:
         os.truncate(path, file.size)  # Sparse, so it takes no room.
     ca = make_ca(launcher)
     command = nginx_command(launcher.folder, "origin.conf", make_leaf(launcher, ca, ORIGIN_HOST))
-    with launcher.serve(command, lambda: is_listening(ORIGIN_ADDRESS, ORIGIN_PORT)):
+    with launcher.serve(command, lambda: is_listening(ORIGIN_ADDRESS, ORIGIN_PORTS[Http.V1])):
         yield ca.certificate
