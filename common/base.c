@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -20,9 +21,14 @@ void *allocated(void *result)
     return result;
 }
 
+/* glibc's calloc passes its cache of small blocks by, and a compiler would turn memset into it. */
 void *allocate(size_t size)
 {
-    return allocated(calloc(1, LARGER(size, 1)));
+    if (size > KIB)
+        return allocated(calloc(1, size));
+    void *memory = allocated(malloc(LARGER(size, 1)));
+    explicit_bzero(memory, size);
+    return memory;
 }
 
 void *reallocate(void *memory, size_t size)
