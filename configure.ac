@@ -12,7 +12,7 @@ AC_SYS_LARGEFILE
 
 PKG_CHECK_MODULES([LIBRARIES],
     [libevent_core >= 2.1 openssl >= 3.0 libcares >= 1.18 yaml-0.1 jansson >= 2.13 libidn2
-     libseccomp libpsl libmaxminddb libnghttp2 >= 1.47], [],
+     libseccomp libpsl libmaxminddb libnghttp2 >= 1.47 zlib], [],
     [AC_MSG_ERROR([$LIBRARIES_PKG_ERRORS
 
 On Debian, scripts/deps build installs what is missing.])])
