@@ -151,6 +151,7 @@ libeclusa_a_SOURCES = \
 	secrets/inject.c secrets/inject.h \
 	secrets/keyring.c secrets/keyring.h \
 	secrets/lookalike.c secrets/lookalike.h \
+	secrets/mask.c secrets/mask.h \
 	secrets/proxy_password.c secrets/proxy_password.h \
 	secrets/seal.c secrets/seal.h \
 	secrets/secret.c secrets/secret.h \
@@ -192,6 +193,8 @@ libeclusa_a_SOURCES = \
 	proxy/http/http2_head.c proxy/http/http2_head.h \
 	proxy/http/http2_state.h \
 	proxy/http/http2_stream.c \
+	proxy/http/inflate.c proxy/http/inflate.h \
+	proxy/http/messages.c proxy/http/messages.h \
 	proxy/http/parse.c proxy/http/parse.h \
 	proxy/http/stream.c proxy/http/stream.h \
 	proxy/http/validate.c proxy/http/validate.h \
@@ -207,6 +210,7 @@ libeclusa_a_SOURCES = \
 	proxy/worker/forward.c proxy/worker/forward.h \
 	proxy/worker/identity.c proxy/worker/identity.h \
 	proxy/worker/leaves.c proxy/worker/leaves.h \
+	proxy/worker/masking.c proxy/worker/masking.h \
 	proxy/worker/nameserver.c proxy/worker/nameserver.h \
 	proxy/worker/outcome.c \
 	proxy/worker/protocol.h \
@@ -299,6 +303,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/limits.c \
 	tests/unit/lookalike.c \
 	tests/unit/main.c \
+	tests/unit/mask.c \
 	tests/unit/path.c \
 	tests/unit/pattern.c \
 	tests/unit/replay.c \

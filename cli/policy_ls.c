@@ -49,6 +49,8 @@ static json_t *describe(const struct policy *policy, const struct rule *rule)
     add_text(object, "secret", policy, rule->secret);
     if (rule->optional)
         json_object_set_new(object, "optional", json_true());
+    if (!rule->masks)
+        json_object_set_new(object, "mask", json_false());
     if (rule->own_credential != OWN_CREDENTIAL_REPLACE)
         json_object_set_new(
             object, "own_credential",
@@ -81,10 +83,10 @@ json_t *describe_rules(const struct policy *policy, const uint32_t *profile)
 
 void print_rule(const json_t *rule)
 {
-    static const char *const details[] = {"hosts",     "methods",        "paths",   "addresses",
-                                          "countries", "asns",           "tunnel",  "secret",
-                                          "optional",  "own_credential", "expires", "expired",
-                                          "profile",   "reason",         "owner"};
+    static const char *const details[] = {"hosts",     "methods",        "paths",  "addresses",
+                                          "countries", "asns",           "tunnel", "secret",
+                                          "optional",  "own_credential", "mask",   "expires",
+                                          "expired",   "profile",        "reason", "owner"};
     for (enum verdict kind = VERDICT_ALLOW; kind <= VERDICT_DENY; kind++)
         if (strcmp(json_text(rule, "decision"), verdict_name(kind)) == 0)
             print_verdict(kind);
@@ -94,7 +96,10 @@ void print_rule(const json_t *rule)
         const json_t *value = json_object_get(rule, details[d]), *item;
         SCOPED_BUFFER(text);
         size_t i;
-        buffer_add_string(&text, json_is_true(value) ? "yes" : json_text(rule, details[d]));
+        buffer_add_string(&text, json_is_true(value) ? "yes"
+                                 : json_is_false(value) && strcmp(details[d], "mask") == 0
+                                     ? "no"
+                                     : json_text(rule, details[d]));
         json_array_foreach(value, i, item) {
             buffer_add_string(&text, i ? ", " : "");
             if (json_is_integer(item))

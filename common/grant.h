@@ -27,6 +27,7 @@ struct grants {
     struct grant items[GRANTS_MAX]; /* in order of name */
     size_t count;
     enum own_credential own_credential;
+    bool masks; /* the reply is searched for them */
 };
 
 /* Checks the name of a secret or a profile; `what` says which, for the message. */

@@ -216,6 +216,7 @@ static void count_match(struct trial *trial, const struct rule *rule, method_set
     if (rule->secret.count && trial->question->scheme == SCHEME_HTTPS) {
         struct grant grant = {policy_text(trial->policy, rule->secret), rule->optional};
         add_grant(tally, grant, methods);
+        tally->grants.masks |= rule->masks;
         tally->grants.own_credential = LARGER(tally->grants.own_credential, rule->own_credential);
     }
 }
@@ -247,7 +248,8 @@ static enum miss find_miss(const struct trial *trial, const struct rule *rule,
 
 static bool grant_alike(const struct policy *policy, const struct rule *a, const struct rule *b)
 {
-    return a->optional == b->optional && a->own_credential == b->own_credential &&
+    return a->optional == b->optional && a->masks == b->masks &&
+           a->own_credential == b->own_credential &&
            slice_equal(policy_text(policy, a->secret), policy_text(policy, b->secret));
 }
 

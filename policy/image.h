@@ -29,7 +29,7 @@ struct rule {
     enum verdict kind;
     uint32_t profile;
     int64_t expires; /* the first moment at which it no longer holds */
-    bool tunnel, optional;
+    bool tunnel, optional, masks;
     enum own_credential own_credential;
     struct span hosts;
     struct span methods, paths, addresses, countries, asns; /* none means all */

@@ -20,6 +20,7 @@ enum rule_key {
     KEY_SECRET,
     KEY_OPTIONAL,
     KEY_OWN_CREDENTIAL,
+    KEY_MASK,
     KEY_EXPIRES,
     KEY_NAME,
     KEY_REASON,
@@ -238,6 +239,7 @@ static const struct key keys[KEY_COUNT] = {
     [KEY_SECRET] = {"secret", NULL},
     [KEY_OPTIONAL] = {"optional", NULL},
     [KEY_OWN_CREDENTIAL] = {"own_credential", NULL},
+    [KEY_MASK] = {"mask", NULL},
     [KEY_EXPIRES] = {"expires", NULL},
     [KEY_NAME] = {"name", NULL},
     [KEY_REASON] = {"reason", NULL},
@@ -303,7 +305,7 @@ static bool check_consistent(const struct reader *reader, const struct node *con
                            "a tunnel's bytes pass unread, so \"%s\" cannot apply; remove one",
                            keys[need_inspection[i]].name);
 
-    static const enum rule_key need_secret[] = {KEY_OPTIONAL, KEY_OWN_CREDENTIAL};
+    static const enum rule_key need_secret[] = {KEY_OPTIONAL, KEY_OWN_CREDENTIAL, KEY_MASK};
     for (size_t i = 0; i < COUNT_OF(need_secret); i++)
         if (values[need_secret[i]] && !values[KEY_SECRET])
             return fail_at(values[need_secret[i]], error, "\"%s\" has no effect without \"secret\"",
@@ -335,6 +337,7 @@ bool rule_read(struct draft *draft, struct rule rule, const struct node *node, s
     rule.line = node->line;
     rule.column = node->column;
     rule.expires = NEVER;
+    rule.masks = true;
     rule.own_credential = OWN_CREDENTIAL_REPLACE;
     struct reader reader = {.draft = draft, .rule = rule, .error = error};
     if (!read_each(&reader, values[KEY_HOSTS], "a host", read_host) ||
@@ -349,6 +352,7 @@ bool rule_read(struct draft *draft, struct rule rule, const struct node *node, s
         !read_one(&reader, values[KEY_NAME], "a name", read_name) ||
         !read_flag(&reader, values[KEY_TUNNEL], &reader.rule.tunnel) ||
         !read_flag(&reader, values[KEY_OPTIONAL], &reader.rule.optional) ||
+        !read_flag(&reader, values[KEY_MASK], &reader.rule.masks) ||
         !read_remark(&reader, values[KEY_REASON], &reader.rule.reason) ||
         !read_remark(&reader, values[KEY_OWNER], &reader.rule.owner) ||
         !check_consistent(&reader, values))

@@ -1,6 +1,7 @@
 #include "secrets/inject.h"
 
 #include "common/text.h"
+#include "common/wire.h"
 #include "secrets/value.h"
 
 #define SCHEME_LENGTH_MAX 20
@@ -219,6 +220,7 @@ static void add_secret_field(struct injection *injection, struct candidate *cand
     if (candidate->placed)
         return;
     candidate->placed = true;
+    wire_put(&injection->sent, secret_value(candidate->secret));
     if (buffer_length(&injection->names))
         buffer_add_char(&injection->names, ',');
     else
@@ -319,7 +321,7 @@ enum reason inject(const struct secrets *secrets, const struct grants *grants,
                    const struct host *host, const struct head *request, struct injection *injection,
                    struct error *error)
 {
-    *injection = (struct injection){.values.secret = true};
+    *injection = (struct injection){.values.secret = true, .sent.secret = true};
     if (!grants->count)
         return REASON_NONE;
 
@@ -371,6 +373,7 @@ void injection_forget_head(struct injection *injection)
     head_free(TAKE(injection->head));
     buffer_free(&injection->values);
     buffer_free(&injection->target);
+    buffer_free(&injection->sent);
 }
 
 void injection_free(struct injection *injection)

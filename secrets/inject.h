@@ -13,6 +13,7 @@ struct injection {
     struct head *head;    /* what to send; NULL if that is the request as it is */
     struct buffer values; /* the bytes of the fields marked secret */
     struct buffer target;
+    struct buffer sent;  /* the secrets that went in, for `mask_new` */
     struct buffer names; /* of the secrets that went in, separated by commas */
     uint32_t version;    /* of the first of them */
 };

@@ -4,21 +4,14 @@
 #include "policy/review/diff.h"
 
 static const char *const dimension_names[DIMENSION_COUNT] = {
-    [DIMENSION_PROFILE] = "profile",
-    [DIMENSION_TUNNEL] = "tunnel",
-    [DIMENSION_HOST] = "host",
-    [DIMENSION_PORT] = "port",
-    [DIMENSION_ADDRESS] = "address",
-    [DIMENSION_COUNTRY] = "country",
-    [DIMENSION_ASN] = "asn",
-    [DIMENSION_METHOD] = "method",
-    [DIMENSION_PATH] = "path",
-    [DIMENSION_SCHEME] = "scheme",
-    [DIMENSION_ASK] = "ask",
-    [DIMENSION_SECRET] = "secret",
-    [DIMENSION_CREDENTIAL] = "credential",
-    [DIMENSION_EXPIRY] = "expiry",
-    [DIMENSION_LIMIT] = "limit",
+    [DIMENSION_PROFILE] = "profile", [DIMENSION_TUNNEL] = "tunnel",
+    [DIMENSION_HOST] = "host",       [DIMENSION_PORT] = "port",
+    [DIMENSION_ADDRESS] = "address", [DIMENSION_COUNTRY] = "country",
+    [DIMENSION_ASN] = "asn",         [DIMENSION_METHOD] = "method",
+    [DIMENSION_PATH] = "path",       [DIMENSION_SCHEME] = "scheme",
+    [DIMENSION_ASK] = "ask",         [DIMENSION_SECRET] = "secret",
+    [DIMENSION_MASK] = "mask",       [DIMENSION_CREDENTIAL] = "credential",
+    [DIMENSION_EXPIRY] = "expiry",   [DIMENSION_LIMIT] = "limit",
 };
 
 struct change change_new(bool widens, enum dimension dimension, const struct pair *pair,
@@ -209,7 +202,9 @@ static void summarise(struct buffer *out, const struct change *change)
     bool only_secret = strcmp(json_text(narrow, "decision"), "allow") == 0 ||
                        strcmp(json_text(narrow, "decision"), json_text(wide, "decision")) == 0;
     if (!wide)
-        buffer_add_string(out, "a client's own credential on ");
+        buffer_add_string(out, change->dimension == DIMENSION_MASK
+                                   ? "unmasked replies to "
+                                   : "a client's own credential on ");
     else if (only_secret)
         buffer_printf(out, "the secret %s on ", secret);
     add_scope(out, change);

@@ -29,13 +29,19 @@ static bool is_more_lenient(const struct grants *wide, const struct grants *narr
     return more;
 }
 
+static bool shows_more(const struct grants *wide, const struct grants *narrow)
+{
+    return wide->count && wide->masks < narrow->masks;
+}
+
 bool decisions_agree(const struct decision *a, const struct decision *b)
 {
     struct grants extra;
     list_secrets(a, b, &extra);
     return a->verdict == b->verdict && a->tunnel == b->tunnel &&
-           a->grants.count == b->grants.count && !extra.count &&
-           !is_more_lenient(&a->grants, &b->grants) && !is_more_lenient(&b->grants, &a->grants);
+           a->grants.masks == b->grants.masks && a->grants.count == b->grants.count &&
+           !extra.count && !is_more_lenient(&a->grants, &b->grants) &&
+           !is_more_lenient(&b->grants, &a->grants);
 }
 
 static const struct entry *entry_of(const struct sample *sample, enum side side,
@@ -164,7 +170,9 @@ bool gain_find(struct gain *gain, const struct sample *sample, enum side wide_si
         return false;
     *gain = (struct gain){sample, wide_side, .reaches = gets_further(wide, narrow)};
     list_secrets(wide, narrow, &gain->secrets);
-    if (!gain->reaches && !gain->secrets.count && !is_more_lenient(&wide->grants, &narrow->grants))
+    if (!gain->reaches && !gain->secrets.count &&
+        !is_more_lenient(&wide->grants, &narrow->grants) &&
+        !shows_more(&wide->grants, &narrow->grants))
         return false;
     if (sample->earlier && decisions_agree(wide, &sample->earlier[wide_side]) &&
         decisions_agree(narrow, &sample->earlier[!wide_side]))
@@ -177,7 +185,8 @@ bool gain_find(struct gain *gain, const struct sample *sample, enum side wide_si
     gain->dimension = sample->earlier       ? DIMENSION_EXPIRY
                       : gain->reaches       ? dimension_of_reach(gain, narrow)
                       : gain->secrets.count ? DIMENSION_SECRET
-                                            : DIMENSION_CREDENTIAL;
+                      : shows_more(&wide->grants, &narrow->grants) ? DIMENSION_MASK
+                                                                   : DIMENSION_CREDENTIAL;
     ENTRIES_FOREACH(entry, sample->pair, sample->entries)
         if (blame_score(gain, entry) > blame_score(gain, gain->blamed))
             gain->blamed = entry;
@@ -208,8 +217,8 @@ static bool lacks_reason(const struct entry *entry)
 unsigned gain_risks(const struct gain *gain, const struct entry *shown)
 {
     const struct sample *sample = gain->sample;
-    const struct decision *wide = &sample->decisions[gain->wide];
-
+    const struct decision *wide = &sample->decisions[gain->wide],
+                          *narrow = &sample->decisions[!gain->wide];
     bool writes = wide->tunnel || method_writes(sample->question.methods[0]);
     bool reaches = gain->reaches, carries = gain->secrets.count > 0;
     const bool found[RISK_COUNT] = {
@@ -223,8 +232,11 @@ unsigned gain_risks(const struct gain *gain, const struct entry *shown)
                  : !sample->private && range_is_vast(shown->host->range)),
         [RISK_OPEN_HOST] =
             (reaches || carries) && host_is_open_to_anyone(&sample->question.to.host, writes),
-        [RISK_OWN_CREDENTIAL] = (!reaches && !carries) ||
-                                (carries && wide->grants.own_credential == OWN_CREDENTIAL_KEEP),
+        [RISK_UNMASKED] =
+            wide->grants.count && !wide->grants.masks && (carries || narrow->grants.masks),
+        [RISK_OWN_CREDENTIAL] =
+            (!reaches && !carries && is_more_lenient(&wide->grants, &narrow->grants)) ||
+            (carries && wide->grants.own_credential == OWN_CREDENTIAL_KEEP),
         [RISK_WRITE_METHOD] = reaches && writes && !wide->tunnel,
         [RISK_EXPIRY_LIFTED] = gain->dimension == DIMENSION_EXPIRY,
         [RISK_NO_REASON] = lacks_reason(gain->blamed) || lacks_reason(gain->opener),

@@ -12,9 +12,10 @@ static void add_rows(struct buffer *key, const struct policy *policy, enum image
 /* All that the decision reads of a rule, but its hosts and its profile. */
 static void describe_terms(struct buffer *key, const struct policy *policy, const struct rule *rule)
 {
-    const int64_t numbers[] = {rule->kind,        rule->expires,         rule->tunnel,
-                               rule->optional,    rule->own_credential,  rule->methods.count,
-                               rule->paths.count, rule->countries.count, rule->asns.count};
+    const int64_t numbers[] = {rule->kind,          rule->expires,     rule->tunnel,
+                               rule->optional,      rule->masks,       rule->own_credential,
+                               rule->methods.count, rule->paths.count, rule->countries.count,
+                               rule->asns.count};
     BUFFER_PUSH(key, numbers);
     wire_put(key, policy_text(policy, rule->secret));
     ROWS_FOREACH(struct span, method, policy, TABLE_METHODS, rule->methods)

@@ -6,6 +6,7 @@
 
 static const struct risk_info risks[RISK_COUNT] = {
     [RISK_SECRET] = {"secret", "a secret goes with the requests"},
+    [RISK_UNMASKED] = {"unmasked", "a reply that repeats the secret shows it to the sandbox"},
     [RISK_PRIVATE_RANGE] = {"private_range", "it opens private addresses"},
     [RISK_TUNNEL] = {"tunnel", "a tunnel's bytes pass unread"},
     [RISK_PUBLIC_WILDCARD] = {"public_wildcard",

@@ -6,6 +6,7 @@
 /* From the gravest. */
 enum risk {
     RISK_SECRET,
+    RISK_UNMASKED,
     RISK_PRIVATE_RANGE,
     RISK_TUNNEL,
     RISK_PUBLIC_WILDCARD,

@@ -2,7 +2,7 @@
  * The path of a request:
  *
  *     identify, parse, admit, decide on the name, resolve, decide on the addresses,
- *     dial, verify TLS, inject, stream, record
+ *     dial, verify TLS, inject, stream and mask, record
  *
  * Each stage is a function that returns the next stage, or its own if it has to wait.
  */
@@ -446,7 +446,7 @@ static enum stage verify(struct exchange *exchange)
 static enum stage inject_and_send(struct exchange *exchange)
 {
     struct relay *relay = &exchange->relay;
-    relay->origin = upstream_stream(exchange->upstream, &exchange->task);
+    relay->origin = exchange->origin = upstream_stream(exchange->upstream, &exchange->task);
     relay->keeps_body |= !exchange->tries++ && upstream_is_multiplexed(exchange->upstream);
     if (exchange->passage == PASSAGE_FORWARDED)
         relay->origin = forward_start(&exchange->forward, relay->origin, &exchange->question.to);
@@ -465,6 +465,13 @@ static enum stage inject_and_send(struct exchange *exchange)
     if (prepare_injection(exchange, injection) == STAGE_RECORD)
         return STAGE_RECORD;
     struct head *head = injection->head ? injection->head : exchange->request;
+    if (exchange->decision.grants.masks)
+        exchange->masking =
+            masking_new(relay->origin, buffer_slice(&injection->sent), &exchange->task);
+    if (exchange->masking) {
+        masking_limit_codings(head);
+        relay->origin = masking_stream(exchange->masking);
+    }
     stream_send(relay->origin, &(struct part){.kind = PART_HEAD, .head = head});
     injection_forget_head(injection);
     if (exchange->tries > 1)
@@ -527,7 +534,8 @@ static enum stage stream(struct exchange *exchange)
     if (!may_try_again(exchange))
         return refuse_for_fault(exchange, relay->reason, relay->fault);
 
-    upstream_release(TAKE(exchange->upstream), TAKE(relay->origin));
+    upstream_release(TAKE(exchange->upstream), TAKE(exchange->origin));
+    masking_free(TAKE(exchange->masking));
     exchange->needs_http1 |= relay->fault.wants_http1;
     exchange->needs_new = !relay->fault.unprocessed || exchange->tries > 1;
     exchange->has_waited = exchange->needs_new;
@@ -558,7 +566,8 @@ static void record_and_free(struct exchange *exchange)
     dial_free(exchange->dial);
     crossing_free(exchange->crossing);
     scout_end(&exchange->scout);
-    upstream_release(exchange->upstream, exchange->relay.origin);
+    upstream_release(exchange->upstream, exchange->origin);
+    masking_free(exchange->masking);
     relay_free(&exchange->relay);
     injection_free(&exchange->injection);
     question_free(&exchange->question);

@@ -9,6 +9,7 @@
 #include "proxy/worker/crossing.h"
 #include "proxy/worker/exchange.h"
 #include "proxy/worker/forward.h"
+#include "proxy/worker/masking.h"
 #include "proxy/worker/refusal.h"
 #include "proxy/worker/relay.h"
 #include "proxy/worker/scout.h"
@@ -67,6 +68,8 @@ struct exchange {
     unsigned tries;
 
     struct injection injection;
+    struct stream *origin; /* the upstream's; the relay may have it through others */
+    struct masking *masking;
     struct relay relay;
     bool opening_recorded;
     bool intercepted; /* a CONNECT whose requests become exchanges of their own */

@@ -191,6 +191,7 @@ static struct record describe(const struct exchange *exchange, const char *kind)
         record.rule = policy_text(exchange->policy, exchange->decision.rule->name);
     record.secret = buffer_slice(&exchange->injection.names);
     record.secret_version = exchange->injection.version;
+    record.masked = masking_count(exchange->masking);
     return record;
 }
 

@@ -83,6 +83,8 @@ static void add_record(const struct record *record)
     json_line_text(&batch, "secret", record->secret);
     if (record->secret.length)
         json_line_number(&batch, "secret_version", record->secret_version);
+    if (record->masked)
+        json_line_number(&batch, "masked", record->masked);
     if (record->address)
         json_line_string(&batch, "address", address_text(*record->address).text);
     if (record->place.country[0])

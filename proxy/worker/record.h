@@ -26,6 +26,7 @@ struct record {
     enum reason reason;
     struct slice rule, secret;
     uint32_t secret_version;
+    unsigned masked;
     const struct address *address;
     struct place place;
     const struct parent *parent;

@@ -22,7 +22,10 @@ static bool may_go_on(const struct exchange *exchange, const struct decision *de
         if (!grants_have(&decision->grants, name) ||
             !secrets_find(&exchange->tenant->sandbox->secrets, name))
             return false;
-    return exchange_may_dial(exchange, decision);
+    /* One that began unmasked cannot be masked from the middle. */
+    bool needs_masking = buffer_length(&exchange->injection.names) && decision->grants.masks &&
+                         !exchange->decision.grants.masks;
+    return !needs_masking && exchange_may_dial(exchange, decision);
 }
 
 void exchanges_reconsider(void)

@@ -49,6 +49,7 @@ int run_host_tests(void);
 int run_leaf_tests(void);
 int run_limits_tests(void);
 int run_lookalike_tests(void);
+int run_mask_tests(void);
 int run_path_tests(void);
 int run_pattern_tests(void);
 int run_replay_tests(void);
