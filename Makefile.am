@@ -38,6 +38,7 @@ eclusa_SOURCES = \
 	cli/options.c cli/options.h \
 	cli/order.c cli/order.h \
 	cli/output.c \
+	cli/passphrase.c cli/passphrase.h \
 	cli/policy.c cli/policy.h \
 	cli/policy_check.c \
 	cli/policy_diff.c \
@@ -57,6 +58,7 @@ eclusa_SOURCES = \
 	cli/sandbox.c \
 	cli/sarif.c cli/sarif.h \
 	cli/secret.c \
+	cli/secret_rekey.c \
 	cli/serve.c cli/serve.h \
 	cli/shelf.c cli/shelf.h
 
@@ -149,9 +151,12 @@ libeclusa_a_SOURCES = \
 	secrets/change.c secrets/change.h \
 	secrets/form.c secrets/form.h \
 	secrets/inject.c secrets/inject.h \
+	secrets/key_command.c secrets/key_command.h \
+	secrets/key_file.c secrets/key_file.h \
 	secrets/keyring.c secrets/keyring.h \
 	secrets/lookalike.c secrets/lookalike.h \
 	secrets/mask.c secrets/mask.h \
+	secrets/master_key.c secrets/master_key.h \
 	secrets/proxy_password.c secrets/proxy_password.h \
 	secrets/seal.c secrets/seal.h \
 	secrets/secret.c secrets/secret.h \

@@ -226,6 +226,35 @@ static bool lock_rules(struct view *view, const char *path, struct error *error)
     return true;
 }
 
+/*
+ * The key command must stay as it is, and what it reads may give the key away. A word names a file
+ * from its first slash on, as in --in=/key or file:///key. Installed programs stay usable.
+ */
+static void guard_key_command(struct view *view, const char *key_file)
+{
+    SCOPED_BUFFER(words);
+    key_file_list_command(key_file, &words);
+    for (struct slice rest = buffer_slice(&words), word; slice_cut(rest, '\0', &word, &rest);) {
+        const char *path = strchr(word.data, '/');
+        CLEANUP(string_free) char *real = path ? realpath(path, NULL) : NULL;
+        if (!real || contains_private(real))
+            continue;
+        bool stays =
+            path_is_directory(real) || (access(real, X_OK) == 0 && !view_can_change(view, real));
+        view_guard(view, stays ? SIGHT_LOCKED : SIGHT_HIDDEN, path, "the key command's", true);
+    }
+}
+
+static void guard_key_sources(struct view *view, const struct wishes *wishes)
+{
+    const char *credentials = getenv(CREDENTIALS_VARIABLE);
+    if (credentials && credentials[0] == '/')
+        view_guard(view, SIGHT_HIDDEN, credentials, "eclusa's credentials", true);
+    for (struct slice rest = wishes->passphrases, path; slice_cut(rest, '\0', &path, &rest);)
+        view_guard(view, SIGHT_HIDDEN, path.data, "the master key's passphrase", true);
+    guard_key_command(view, wishes->home->master_key_file);
+}
+
 static bool guard_own_files(struct view *view, const struct wishes *wishes, struct error *error)
 {
     CLEANUP(home_close) struct home usual = {0};
@@ -235,6 +264,9 @@ static bool guard_own_files(struct view *view, const struct wishes *wishes, stru
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (own[i])
             view_guard(view, SIGHT_HIDDEN, own[i], "eclusa's own", true);
+    guard_key_sources(view, wishes);
+    if (usual.master_key_file)
+        guard_key_command(view, usual.master_key_file);
     view_guard(view, SIGHT_LOCKED, "/proc/self/exe", "eclusa itself", true);
     for (struct slice rest = wishes->rules, path; slice_cut(rest, '\0', &path, &rest);)
         if (!lock_rules(view, path.data, error))

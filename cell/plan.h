@@ -7,8 +7,9 @@
 struct wishes {
     struct strings read, write, hide;
     const struct home *home;
-    struct slice rules; /* the files that say what the proxy does, with a NUL after each */
-    const char *audit;  /* or NULL */
+    struct slice rules;       /* the files that say what the proxy does, with a NUL after each */
+    struct slice passphrases; /* likewise, those that may hold the master key's passphrase */
+    const char *audit;        /* or NULL */
 };
 
 /* `view` is all zeroes. The working directory is this process's. */

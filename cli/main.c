@@ -1,7 +1,7 @@
 /* Finds the command, reads its options, and runs it. */
 #include "cell/init.h"
 #include "cell/note.h"
-#include "cli/command.h"
+#include "cli/passphrase.h"
 #include "common/text.h"
 #include "proxy/keeper/clerk_protocol.h"
 #include "proxy/worker/worker.h"
@@ -21,6 +21,10 @@ static struct option common_options[] = {
      &home_directory, .is_path = true},
     {"key-file", "FILE", "the master key (ECLUSA_KEY_FILE)", take_string, &master_key_file,
      .is_path = true},
+    {"passphrase-file", "FILE", "its passphrase, if it has one (" PASSPHRASE_VARIABLE ")",
+     take_string, &usual_passphrase.file, .is_path = true},
+    {"passphrase-fd", "N", "the same, from a descriptor", take_descriptor,
+     &usual_passphrase.descriptor, .command_line_only = true},
     {0},
 };
 
@@ -165,6 +169,8 @@ static enum status run(const struct line *line)
          options_read_file(tables, *command->config_file, &error)) &&
         (command->needs_no_home ||
          home_locate(&invocation.home, home_directory, master_key_file, &error))) {
+        invocation.home.passphrase = passphrase_source_of(&usual_passphrase, &invocation.home,
+                                                          invocation.home.master_key_file);
         options_take_fallbacks(or_none(command->options));
         options_take_fallbacks(or_none(command->more_options));
         status = command->run(&invocation);

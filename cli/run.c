@@ -4,6 +4,7 @@
 #include "cell/job.h"
 #include "cell/plan.h"
 #include "cell/warden.h"
+#include "cli/passphrase.h"
 #include "cli/policy.h"
 #include "cli/serve.h"
 #include "common/file.h"
@@ -24,7 +25,7 @@ static bool wants_explanation, wants_json;
 
 struct run {
     struct invocation *invocation;
-    struct buffer supplement;
+    struct buffer supplement, passphrases;
     struct policy *policy;
     uint32_t profile;
     struct view view;
@@ -100,6 +101,7 @@ static bool plan(struct run *run, struct error *error)
     list_rule_files(run, &files);
     wishes.home = &run->invocation->home;
     wishes.rules = buffer_slice(&files);
+    wishes.passphrases = buffer_slice(&run->passphrases);
     wishes.audit = proxy_settings.audit;
     if (!plan_view(&run->view, &wishes, error))
         return false;
@@ -122,11 +124,12 @@ static void mention_unstored_keys(const struct inheritance *inheritance)
     }
 }
 
+/* The keys are opened only here, after the warden is forked, so that it never holds them. */
 static bool inherit(struct run *run, struct error *error)
 {
     struct home *home = &run->invocation->home;
     CLEANUP(secrets_clear) struct secrets secrets = {0};
-    if ((keyring_exists(home->directory) &&
+    if (((!wants_explanation || keyring_exists(home->directory)) &&
          !(home_unlock(home, error) &&
            store_read(home->directory, &home->keyring, &secrets, error))) ||
         !run_inherit(&run->inheritance, &run->view, &secrets, chosen_variables, error))
@@ -139,16 +142,15 @@ static bool inherit(struct run *run, struct error *error)
 }
 
 /* What is not there when the view is planned cannot be hidden. */
-static bool make_own_files(struct home *home, struct error *error)
+static bool make_own_files(const struct home *home, struct error *error)
 {
     const char *audit = proxy_settings.audit;
     if (audit && strcmp(audit, AUDIT_TO_STDOUT) == 0)
         return fail(error, "--audit: stdout is the command's; name a file");
     CLEANUP(descriptor_close)
     int log = audit && !file_exists(audit) ? open(audit, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
-    bool made = keyring_exists(home->directory) || home_unlock(home, error);
-    keyring_wipe(&home->keyring);
-    return made;
+    return keyring_exists(home->directory) ||
+           keyring_prepare(home->directory, home->master_key_file, error);
 }
 
 /* Through /proc/self/fd, a directory would lead to all of the host's files. */
@@ -158,6 +160,19 @@ static bool check_stdio(struct error *error)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fstat(fd, &status) == 0 && S_ISDIR(status.st_mode))
             return fail(error, "descriptor %d is a directory, which cannot be passed in", fd);
+    return true;
+}
+
+/* The command inherits these, and could read them again from the start. */
+static bool check_passphrase_is_apart(struct slice paths, struct error *error)
+{
+    struct stat file, stdio;
+    for (struct slice path; slice_cut(paths, '\0', &path, &paths);)
+        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+            if (stat(path.data, &file) == 0 && fstat(fd, &stdio) == 0 &&
+                file.st_dev == stdio.st_dev && file.st_ino == stdio.st_ino)
+                return fail(error,
+                            "descriptor %d is the command's, so it cannot hold the passphrase", fd);
     return true;
 }
 
@@ -202,6 +217,13 @@ static bool is_out_of_reach(const struct run_settings *settings, const char *pat
     return view_keeps_safe(&CONTAINER_OF(settings, struct run, settings)->view, path);
 }
 
+static bool shows_directory_of(const struct view *view, const char *file)
+{
+    CLEANUP(string_free) char *real = realpath(file, NULL);
+    CLEANUP(string_free) char *directory = real ? path_parent(real) : NULL;
+    return directory && view_shows(view, directory);
+}
+
 static bool start_keeper(struct run *run, struct error *error)
 {
     uint32_t mark;
@@ -221,6 +243,8 @@ static bool start_keeper(struct run *run, struct error *error)
     settings->command = run->invocation->operands[0]; /* its arguments may hold anything */
     settings->directory = run->view.directory;
     settings->is_out_of_reach = is_out_of_reach;
+    settings->sees_key_directory =
+        shows_directory_of(&run->view, run->invocation->home.master_key_file);
     settings->terminal = job_terminal();
     settings->lifeline = ends[1];
     run->lifeline = ends[0];
@@ -299,6 +323,7 @@ static bool execute(struct run *run, struct error *error)
 static void run_free(struct run *run)
 {
     buffer_free(&run->supplement);
+    buffer_free(&run->passphrases);
     buffer_free(&run->settings.listeners);
     buffer_free(&run->settings.roots);
     policy_release(run->policy);
@@ -311,6 +336,7 @@ static enum status run_sealed(struct invocation *invocation)
     CLEANUP(run_free) struct run run = {.invocation = invocation, .lifeline = -1};
     struct error *error = &invocation->error;
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, children would vanish unreported */
+    passphrase_list_files(&run.passphrases);
     if (wants_explanation)
         return plan(&run, error) && inherit(&run, error) ? STATUS_YES : STATUS_RUN_FAILED;
     if (!invocation->operand_count || wants_json) {
@@ -318,8 +344,8 @@ static enum status run_sealed(struct invocation *invocation)
                                     : "the command is missing, as in `eclusa run -- claude`");
         return STATUS_RUN_FAILED;
     }
-    if (!check_stdio(error) || !make_own_files(&invocation->home, error) || !plan(&run, error) ||
-        !execute(&run, error))
+    if (!check_stdio(error) || !check_passphrase_is_apart(buffer_slice(&run.passphrases), error) ||
+        !make_own_files(&invocation->home, error) || !plan(&run, error) || !execute(&run, error))
         return STATUS_RUN_FAILED;
     error->message[0] = '\0';
     return (enum status)job_exit_status(&run.job);

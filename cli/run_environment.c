@@ -16,7 +16,7 @@ static const char *const host_variables[] = {
     "TMUX_PANE",   "VSCODE_*",        "NOTIFY_SOCKET",
     "LISTEN_FDS",  "TMPDIR",          "TMP",
     "TEMP",        "XDG_*_HOME",      "XDG_RUNTIME_DIR",
-    "ECLUSA_*",    "OLDPWD",
+    "ECLUSA_*",    "OLDPWD",          CREDENTIALS_VARIABLE,
 };
 
 /* ssh could use no stored key, so these go over HTTPS instead. */

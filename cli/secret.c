@@ -297,6 +297,7 @@ static const struct command rm_command = {
 const struct command secret_command = {
     .name = "secret",
     .summary = "Manage the encrypted store; no command prints a value",
-    .subcommands = (const struct command *const[]){&set_command, &ls_command, &rm_command, NULL},
+    .subcommands = (const struct command *const[]){&set_command, &ls_command, &rm_command,
+                                                   &secret_rekey_command, NULL},
     .example = "eclusa secret set anthropic",
 };

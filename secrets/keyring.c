@@ -2,13 +2,11 @@
 
 #include "common/file.h"
 #include "common/home.h"
-#include "common/text.h"
 
 #include <openssl/core_names.h>
 #include <openssl/kdf.h>
 #include <openssl/params.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 static const struct seal_format home_key_format = {
     .magic = {'e', 'c', 'l', 'u', 's', 'a', '-', 'K'},
@@ -26,44 +24,6 @@ static struct slice key_slice(const struct cipher_key *key)
     return (struct slice){(const char *)key->bytes, sizeof key->bytes};
 }
 
-static bool read_master_key(const char *path, struct cipher_key *key, struct error *error)
-{
-    SECRET_BUFFER(contents);
-    SECRET_BUFFER(bytes);
-    if (!file_read(path, 4 * KIB, &contents, error))
-        return false;
-    struct slice text = buffer_slice(&contents);
-    slice_chop(&text, SLICE("\n"));
-    slice_chop(&text, SLICE("\r"));
-    if (!text_decode_hex(&bytes, slice_trim(text)) || buffer_length(&bytes) != KEY_SIZE)
-        return fail(error, "%s is damaged, or is not a master key (64 hexadecimal digits)", path);
-    memcpy(key->bytes, bytes.data, KEY_SIZE);
-
-    struct stat status;
-    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & S_IRWXO))
-        report("warning: every user can read the master key; run: chmod 600 %s", path);
-    return true;
-}
-
-/* Several homes may share one master key, so it has a lock of its own. */
-static bool make_master_key(const char *path, struct error *error)
-{
-    CLEANUP(string_free) char *directory = path_parent(path);
-    CLEANUP(descriptor_close)
-    int lock = directory_make(directory, error) ? directory_lock(directory, error) : -1;
-    if (lock < 0)
-        return false;
-    if (file_exists(path))
-        return true;
-
-    CLEANUP(cipher_key_wipe) struct cipher_key key;
-    SECRET_BUFFER(text);
-    random_fill(&key, sizeof key);
-    text_add_hex(&text, key_slice(&key));
-    buffer_add_char(&text, '\n');
-    return file_replace(path, buffer_slice(&text), 0600, error);
-}
-
 static bool check_home_is_new(const char *home, const char *path, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(dependants); i++) {
@@ -76,21 +36,25 @@ static bool check_home_is_new(const char *home, const char *path, struct error *
     return true;
 }
 
-static bool make_keys(const char *home, const char *path, const char *master_key_file,
+bool keyring_prepare(const char *home, const char *master_key_file, struct error *error)
+{
+    return directory_make(home, error) && master_key_provide(master_key_file, error);
+}
+
+static bool make_keys(const char *home, const char *path, struct master_key *master,
                       struct error *error)
 {
-    CLEANUP(cipher_key_wipe) struct cipher_key master, fresh;
-    if (!check_home_is_new(home, path, error) || !directory_make(home, error) ||
-        (!file_exists(master_key_file) && !make_master_key(master_key_file, error)) ||
-        !read_master_key(master_key_file, &master, error))
+    if (!check_home_is_new(home, path, error) || !keyring_prepare(home, master->path, error) ||
+        !master_key_open(master, error))
         return false;
 
     CLEANUP(descriptor_close) int lock = directory_lock(home, error);
     if (lock < 0)
         return false;
+    CLEANUP(cipher_key_wipe) struct cipher_key fresh;
     random_fill(&fresh, sizeof fresh);
     return file_exists(path) ||
-           seal_write(path, &home_key_format, &master, key_slice(&fresh), error);
+           seal_write(path, &home_key_format, master_key_newest(master), key_slice(&fresh), error);
 }
 
 bool keyring_exists(const char *home)
@@ -100,32 +64,55 @@ bool keyring_exists(const char *home)
     return file_exists(path) || !check_home_is_new(home, path, &ignored);
 }
 
-bool keyring_open(struct keyring *keyring, const char *home, const char *master_key_file,
+static bool unwrap(struct keyring *keyring, const char *path, struct slice sealed,
+                   const struct master_key *master, struct error *error)
+{
+    SECRET_BUFFER(contents);
+    BUFFER_FOREACH(const struct cipher_key, key, &master->keys) {
+        if (!seal_decrypt(path, &home_key_format, key, sealed, &contents, error))
+            continue;
+        if (buffer_length(&contents) != KEY_SIZE)
+            return fail(error, "%s is damaged; restore it from a backup", path);
+        memcpy(keyring->home_key.bytes, contents.data, KEY_SIZE);
+        keyring->is_open = true;
+        keyring->is_behind = key != master_key_newest(master);
+        error->message[0] = '\0';
+        return true;
+    }
+    return false;
+}
+
+bool keyring_open(struct keyring *keyring, const char *home, struct master_key *master,
                   struct error *error)
 {
     CLEANUP(string_free) char *path = string_format("%s/" HOME_KEY_FILE, home);
-    if (!file_exists(path) && !make_keys(home, path, master_key_file, error))
+    if (!file_exists(path) && !make_keys(home, path, master, error))
         return false;
-    if (!file_exists(master_key_file))
+    if (!file_exists(master->path))
         return fail(error,
                     "the master key %s is missing, and %s needs it; restore it, or name it with "
                     "--key-file or ECLUSA_KEY_FILE",
-                    master_key_file, home);
+                    master->path, home);
 
-    CLEANUP(cipher_key_wipe) struct cipher_key master;
-    SECRET_BUFFER(contents);
-    if (!read_master_key(master_key_file, &master, error) ||
-        !seal_read(path, &home_key_format, &master, &contents, error))
-        return false;
-    if (buffer_length(&contents) != KEY_SIZE)
-        return fail(error, "%s is damaged; restore it from a backup", path);
-    memcpy(keyring->home_key.bytes, contents.data, KEY_SIZE);
-    return true;
+    /* In the opposite order to a rekey's writes, so that one under way does no harm. */
+    SCOPED_BUFFER(sealed);
+    return file_read(path, home_key_format.size_max, &sealed, error) &&
+           master_key_open(master, error) &&
+           unwrap(keyring, path, buffer_slice(&sealed), master, error);
+}
+
+bool keyring_rewrap(const struct keyring *keyring, const char *home,
+                    const struct master_key *master, struct error *error)
+{
+    CLEANUP(string_free) char *path = string_format("%s/" HOME_KEY_FILE, home);
+    CLEANUP(descriptor_close) int lock = directory_lock(home, error);
+    return lock >= 0 && seal_write(path, &home_key_format, master_key_newest(master),
+                                   key_slice(&keyring->home_key), error);
 }
 
 void keyring_wipe(struct keyring *keyring)
 {
-    cipher_key_wipe(&keyring->home_key);
+    explicit_bzero(keyring, sizeof *keyring);
 }
 
 void keyring_derive(const struct keyring *keyring, const char *purpose, size_t size,

@@ -22,6 +22,14 @@ struct seal_format {
     const char *unsealable; /* what to tell someone whose file fails authentication */
 };
 
+/* The same as the two below, in memory. `name` is for errors, and `file` starts empty. */
+MUST_USE bool seal_encrypt(const char *name, const struct seal_format *format,
+                           const struct cipher_key *key, struct slice contents, struct buffer *file,
+                           struct error *error);
+MUST_USE bool seal_decrypt(const char *name, const struct seal_format *format,
+                           const struct cipher_key *key, struct slice file, struct buffer *contents,
+                           struct error *error);
+
 /* The caller holds the lock that `file_replace` asks for. */
 MUST_USE bool seal_write(const char *path, const struct seal_format *format,
                          const struct cipher_key *key, struct slice contents, struct error *error);

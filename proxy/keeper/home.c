@@ -58,7 +58,17 @@ bool home_locate(struct home *home, const char *directory, const char *master_ke
 
 bool home_unlock(struct home *home, struct error *error)
 {
-    return keyring_open(&home->keyring, home->directory, home->master_key_file, error);
+    if (home->keyring.is_open)
+        return true;
+    CLEANUP(master_key_close)
+    struct master_key master = master_key_at(home->master_key_file, home->passphrase);
+    if (!keyring_open(&home->keyring, home->directory, &master, error))
+        return false;
+    if (home->keyring.is_behind)
+        report("warning: a master key that was replaced still opens %s; to end that, run `eclusa "
+               "secret rekey --finish` on it",
+               home->directory);
+    return true;
 }
 
 void home_close(struct home *home)

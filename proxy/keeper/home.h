@@ -8,6 +8,7 @@
 struct home {
     char *directory;
     char *master_key_file;
+    struct passphrase_source passphrase;
     struct keyring keyring; /* after `home_unlock` */
 };
 
@@ -18,7 +19,7 @@ MUST_USE bool home_locate(struct home *home, const char *directory, const char *
 /* Where they are when nothing names them. Either may be left NULL. */
 void home_locate_usual(struct home *home);
 
-/* Opens the keys, making the home if it is new. */
+/* Opens the keys, making the home if it is new. Does nothing if they are open. */
 MUST_USE bool home_unlock(struct home *home, struct error *error);
 void home_close(struct home *home);
 

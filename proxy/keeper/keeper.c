@@ -154,15 +154,16 @@ static void raise_descriptor_limit(void)
  * The listeners come first, so that a client started just after us waits rather than fails. The
  * admin socket comes before the store is read and the CA read again, so that no change is missed,
  * and after all that needs the home's lock, which a command may hold while it waits for us.
+ * Signals are watched only once the keys are open, so that Ctrl-C ends a wait for them.
  */
 static bool start(struct error *error)
 {
     raise_descriptor_limit();
     const struct run_settings *run = keeper.settings->run;
-    if (!upstream_proxy_check(error) || (!run && !open_listeners(error)) || !loop_open(error) ||
-        !watch_signals(error) || !home_unlock(keeper.home, error) || !trust_load(error) ||
-        !signer_load(error) || !admin_open(error) || !geography_load(error) || !rules_load(error) ||
-        !network_load(error) || !auditor_open(error) || !ledger_open(error) ||
+    if (!upstream_proxy_check(error) || (!run && !open_listeners(error)) ||
+        !home_unlock(keeper.home, error) || !loop_open(error) || !watch_signals(error) ||
+        !trust_load(error) || !signer_load(error) || !admin_open(error) || !geography_load(error) ||
+        !rules_load(error) || !network_load(error) || !auditor_open(error) || !ledger_open(error) ||
         !residents_load(error) || !signer_reload(getuid(), error))
         return false;
 

@@ -22,8 +22,9 @@ struct run_settings {
     const char *supplement;  /* to the policy, or NULL */
     const char *command, *directory;
     bool (*is_out_of_reach)(const struct run_settings *, const char *path); /* of the command */
-    dev_t terminal; /* that the command can read, or 0 */
-    int lifeline;   /* it writes a byte here once it has started, and stops when this is closed */
+    bool sees_key_directory; /* so it would see a file that replaced the master key's */
+    dev_t terminal;          /* that the command can read, or 0 */
+    int lifeline; /* it writes a byte here once it has started, and stops when this is closed */
 };
 
 struct serve_settings {

@@ -60,10 +60,10 @@ static json_t *describe_run(void)
     const struct sandbox *sandbox = resident_sandbox(run->name);
     json_t *described = sandbox ? json_sandbox(sandbox, residents_halt())
                                 : json_pack("{ss ss}", "name", run->name, "state", "expired");
-    json_object_update_new(described,
-                           json_pack("{so so sI}", "command", json_printable(run->command),
-                                     "directory", json_printable(run->directory), "terminal",
-                                     (json_int_t)run->terminal));
+    json_object_update_new(
+        described, json_pack("{so so sI sb}", "command", json_printable(run->command), "directory",
+                             json_printable(run->directory), "terminal", (json_int_t)run->terminal,
+                             "sees_key_directory", run->sees_key_directory));
     return described;
 }
 
