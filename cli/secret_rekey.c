@@ -35,6 +35,11 @@ static bool check_runs(const struct home *home, struct error *error)
     size_t i;
     const json_t *instance;
     json_array_foreach(instances, i, instance) {
+        if (json_object_get(instance, "error"))
+            return fail(error,
+                        "instance %lld may be a run that could read a new key, and does not "
+                        "answer; end it first",
+                        json_count(instance, "pid"));
         const json_t *run = json_object_get(instance, "run");
         if (json_is_true(json_object_get(run, "sees_key_directory")))
             return fail(error,
