@@ -25,6 +25,7 @@ eclusa_SOURCES = \
 	cli/doctor.c cli/doctor.h \
 	cli/doctor_leaks.c \
 	cli/doctor_proxy.c \
+	cli/dotenv.c cli/dotenv.h \
 	cli/env.c \
 	cli/environment.c cli/environment.h \
 	cli/firewall.c cli/firewall.h \
@@ -58,6 +59,7 @@ eclusa_SOURCES = \
 	cli/sandbox.c \
 	cli/sarif.c cli/sarif.h \
 	cli/secret.c \
+	cli/secret_import.c \
 	cli/secret_rekey.c \
 	cli/serve.c cli/serve.h \
 	cli/shelf.c cli/shelf.h
@@ -148,6 +150,7 @@ libeclusa_a_SOURCES = \
 	policy/import/srt.c \
 	policy/import/tunnels.c \
 	policy/import/write.c \
+	secrets/aws_keys.c secrets/aws_keys.h \
 	secrets/change.c secrets/change.h \
 	secrets/form.c secrets/form.h \
 	secrets/inject.c secrets/inject.h \
@@ -161,6 +164,7 @@ libeclusa_a_SOURCES = \
 	secrets/seal.c secrets/seal.h \
 	secrets/secret.c secrets/secret.h \
 	secrets/service.c secrets/service.h \
+	secrets/sigv4.c secrets/sigv4.h \
 	secrets/store.c secrets/store.h \
 	secrets/value.h \
 	certs/ca.c certs/ca.h \
@@ -213,6 +217,7 @@ libeclusa_a_SOURCES = \
 	proxy/worker/exchange.c proxy/worker/exchange.h \
 	proxy/worker/exchange_state.h \
 	proxy/worker/forward.c proxy/worker/forward.h \
+	proxy/worker/held_body.c proxy/worker/held_body.h \
 	proxy/worker/identity.c proxy/worker/identity.h \
 	proxy/worker/leaves.c proxy/worker/leaves.h \
 	proxy/worker/masking.c proxy/worker/masking.h \

@@ -4,7 +4,6 @@
 #include "proxy/keeper/clerk_protocol.h"
 #include "proxy/net/channel.h"
 
-#include <malloc.h>
 #include <sys/stat.h>
 
 #define CREATED 201
@@ -142,14 +141,6 @@ static void on_keeper(struct task *task)
     task_post(task);
 }
 
-/* A request may hold secrets' values. */
-static void wipe_and_free(void *memory)
-{
-    if (memory)
-        explicit_bzero(memory, malloc_usable_size(memory));
-    free(memory);
-}
-
 int clerk_main(void)
 {
     static struct task task = {.run = on_keeper};
@@ -159,7 +150,7 @@ int clerk_main(void)
         report("only `eclusa serve` starts a clerk");
         return STATUS_FAILED;
     }
-    json_set_alloc_funcs(malloc, wipe_and_free);
+    json_wipe_when_freed();
     channel_open(&keeper, WORKER_CHANNEL_FD, false, &task);
     loop_run();
     home_close(&invocation.home);

@@ -39,8 +39,7 @@ struct command {
 
 extern const struct command serve_command, env_command, secret_command, policy_command, ca_command,
     reload_command, status_command, run_command, sandbox_command, connect_command, doctor_command,
-    firewall_command;
-extern const struct command secret_rekey_command;
+    firewall_command, secret_import_command, secret_rekey_command;
 
 #define JSON_OPTION(flag)                           \
     {                                               \

@@ -113,10 +113,10 @@ static struct digest placeholder_digest(struct slice placeholder)
     return digest;
 }
 
-static void add_placeholder(json_t *variables, const struct secret *secret)
+static void add_placeholder(json_t *variables, const struct secret *secret, struct slice names,
+                            const char *placeholder)
 {
-    CLEANUP(string_free) char *placeholder = slice_to_string(secret->placeholder);
-    for (struct slice rest = secret->variables, item; http_list_next(&rest, &item);) {
+    for (struct slice rest = names, item; http_list_next(&rest, &item);) {
         CLEANUP(string_free) char *name = slice_to_string(item);
         const char *taken = json_text(variables, name);
         if (*taken && strcmp(taken, placeholder) != 0)
@@ -125,8 +125,21 @@ static void add_placeholder(json_t *variables, const struct secret *secret)
         else
             environment_set(variables, name, placeholder);
     }
-    if (secret->variables.length)
-        append(variables, PLACEHOLDERS_VARIABLE, ",", placeholder_digest(secret->placeholder).text);
+    if (names.length)
+        append(variables, PLACEHOLDERS_VARIABLE, ",",
+               placeholder_digest(slice_of(placeholder)).text);
+}
+
+/* Of AWS's pair, the first names the key. The second has only to be as long as a secret key. */
+static void add_placeholders(json_t *variables, const struct secret *secret)
+{
+    CLEANUP(string_free) char *placeholder = slice_to_string(secret->placeholder);
+    CLEANUP(string_free) char *doubled = string_format("%s%s", placeholder, placeholder);
+    struct slice first = secret->variables, second = {0};
+    if (secret_signs(secret))
+        slice_cut(secret->variables, ',', &first, &second);
+    add_placeholder(variables, secret, first, placeholder);
+    add_placeholder(variables, secret, second, doubled);
 }
 
 void environment_add_placeholders(json_t *variables, const struct secrets *secrets)
@@ -134,7 +147,7 @@ void environment_add_placeholders(json_t *variables, const struct secrets *secre
     for (const struct secrets *layer = secrets; layer; layer = layer->beneath)
         SECRETS_FOREACH(secret, layer)
             if (secrets_find(secrets, secret->name) == secret)
-                add_placeholder(variables, secret);
+                add_placeholders(variables, secret);
 }
 
 bool environment_has_placeholder(const char *digests, struct slice value)

@@ -117,8 +117,12 @@ static void mention_unstored_keys(const struct inheritance *inheritance)
         CLEANUP(string_free)
         char *name =
             string_format("%.*s", (int)strcspn(service->variables, ","), service->variables);
-        if (json_object_get(inheritance->withheld, name) &&
-            !json_object_get(inheritance->variables, name))
+        if (!json_object_get(inheritance->withheld, name) ||
+            json_object_get(inheritance->variables, name))
+            continue;
+        if (service->signs)
+            report("%s is not passed in; to use that key, run: eclusa secret import", name);
+        else
             report("%s is not passed in; to use that key, run: printenv %s | eclusa secret set %s",
                    name, name, service->name);
     }

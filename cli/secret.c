@@ -4,6 +4,7 @@
 #include "common/head.h"
 #include "common/text.h"
 #include "policy/policy.h"
+#include "policy/preset.h"
 
 #include <stdio.h>
 
@@ -41,7 +42,8 @@ static bool is_granted(const struct home *home, const json_t *replies, struct sl
 static void advise_rule(const struct secret *secret, const json_t *replies)
 {
     SCOPED_BUFFER(command);
-    bool has_preset = slice_equal(secret->name, secret->service) && !request.hosts.count;
+    bool has_preset = slice_equal(secret->name, secret->service) && preset_find(secret->name) &&
+                      !request.hosts.count;
     buffer_printf(&command, "eclusa policy %s", has_preset ? "include" : "allow");
     for (size_t i = 0; !has_preset && i < secret->binding_count; i++) {
         buffer_add_char(&command, ' ');
@@ -149,9 +151,8 @@ static json_t *describe(const struct secret *secret)
     for (size_t i = 0; i < secret->binding_count; i++) {
         struct form form = secret->bindings[i].form;
         json_t *host = json_slice(secret->bindings[i].host);
-        json_object_set_new(
-            forms, json_string_value(host),
-            json_pack("{so}", form.kind == FORM_BASIC ? "basic" : "header", json_slice(form.text)));
+        json_object_set_new(forms, json_string_value(host),
+                            json_pack("{so}", form_kind_name(form), json_slice(form.text)));
         json_array_append_new(host_list, host);
     }
     for (struct slice rest = secret->variables, name; http_list_next(&rest, &name);)
@@ -252,6 +253,8 @@ static const struct command set_command = {
              &request.header},
             {"basic", "USER", "its form is HTTP Basic, as this user's password", take_string,
              &request.basic_user},
+            {"query", "KEY", "its form is this parameter of the query", take_string,
+             &request.query_key},
             {"env", "VARIABLE", "where `eclusa env` puts its placeholder", take_strings,
              &request.variables, .repeats = true},
             {"service", "NAME", "the known service that it is for, if NAME is another", take_string,
@@ -298,6 +301,6 @@ const struct command secret_command = {
     .name = "secret",
     .summary = "Manage the encrypted store; no command prints a value",
     .subcommands = (const struct command *const[]){&set_command, &ls_command, &rm_command,
-                                                   &secret_rekey_command, NULL},
+&secret_import_command, &secret_rekey_command, NULL},
     .example = "eclusa secret set anthropic",
 };

@@ -75,12 +75,14 @@ bool secret_request_read(const struct secret_request *request, struct secret_cha
         .variables = request->variables.items,
         .variable_count = request->variables.count,
     };
-    if (request->header && request->basic_user)
-        return fail(error, "a secret has one form: give --header or --basic, not both");
+    if (!!request->header + !!request->basic_user + !!request->query_key > 1)
+        return fail(error, "a secret has one form, not both: give --header, --basic or --query");
     if (request->header)
         change->form = (struct form){FORM_HEADER, slice_of(request->header)};
     if (request->basic_user)
         change->form = (struct form){FORM_BASIC, slice_of(request->basic_user)};
+    if (request->query_key)
+        change->form = (struct form){FORM_QUERY, slice_of(request->query_key)};
     for (size_t i = 0; i < change->variable_count; i++)
         if (environment_reserves(change->variables[i]))
             return fail(error, "a sandbox needs %s for itself; choose another variable",

@@ -29,6 +29,7 @@ enum status shelf_announce(const struct shelf *shelf, struct invocation *invocat
 struct secret_request {
     const char *name, *service, *header, *basic_user;
     struct strings hosts, variables;
+    const char *query_key;
 };
 
 MUST_USE bool secret_request_read(const struct secret_request *request,

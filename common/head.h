@@ -47,6 +47,7 @@ struct head {
     struct slice method;
     struct url url;
     struct slice proxy_authorization;
+    bool secret_target; /* its query holds a credential of ours */
 
     /* A reply. */
     unsigned status;

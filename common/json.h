@@ -29,3 +29,6 @@ const char *json_text(const json_t *object, const char *key);
 long long json_count(const json_t *object, const char *key);
 
 bool json_list_has(const json_t *list, const char *text);
+
+/* For a process that is about to put secrets through jansson. It holds from then on. */
+void json_wipe_when_freed(void);

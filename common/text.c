@@ -167,6 +167,16 @@ int text_percent_escape(struct slice text)
     return text.length && text.data[0] == '%' ? hex_pair(slice_after(text, 1)) : -1;
 }
 
+void text_encode_percent(struct buffer *out, struct slice text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        if (slice_is_made_of((struct slice){text.data + i, 1}, "-._~"))
+            buffer_add_char(out, text.data[i]);
+        else
+            buffer_printf(out, "%%%02X", (uint8_t)text.data[i]);
+    }
+}
+
 void text_decode_percent(struct buffer *out, struct slice text)
 {
     while (text.length) {

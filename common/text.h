@@ -26,6 +26,9 @@ MUST_USE bool text_decode_base64(struct buffer *out, struct slice text);
 /* The byte that `text` starts by spelling as "%NN", or -1. */
 int text_percent_escape(struct slice text);
 
+/* Spells as "%NN" all but the characters that RFC 3986 leaves unreserved. */
+void text_encode_percent(struct buffer *out, struct slice text);
+
 /* Decodes "%NN" once. A "%" that starts no escape stays. */
 void text_decode_percent(struct buffer *out, struct slice text);
 

@@ -40,3 +40,9 @@ struct slice target_path(struct slice target)
     struct slice path = slice_first(target, slice_find(target, '?'));
     return path.length ? path : SLICE("/");
 }
+
+struct slice target_query(struct slice target)
+{
+    struct slice path, query;
+    return slice_cut(target, '?', &path, &query) ? query : (struct slice){0};
+}

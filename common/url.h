@@ -23,3 +23,6 @@ MUST_USE bool url_split(struct slice text, struct url *url);
 
 /* The target without its query. An empty path is "/". */
 struct slice target_path(struct slice target);
+
+/* What follows the "?". Its `data` is NULL if there is none. */
+struct slice target_query(struct slice target);

@@ -5,6 +5,7 @@
 #include "common/head.h"
 #include "common/pattern.h"
 #include "common/text.h"
+#include "secrets/aws_keys.h"
 #include "secrets/proxy_password.h"
 #include "secrets/value.h"
 
@@ -28,10 +29,14 @@ static void plan_free(struct plan *plan)
     buffer_free(&plan->reshaped);
 }
 
-static struct form service_form(const struct service *service, const struct service_host *host)
+static struct form service_form(const struct service *service, const char *basic_user)
 {
-    return host->basic_user ? (struct form){FORM_BASIC, slice_of(host->basic_user)}
-                            : (struct form){FORM_HEADER, slice_of(service->header)};
+    basic_user = basic_user ? basic_user : service->basic_user;
+    if (basic_user)
+        return (struct form){FORM_BASIC, slice_of(basic_user)};
+    if (service->header)
+        return (struct form){FORM_HEADER, slice_of(service->header)};
+    return (struct form){service->signs ? FORM_AWS : 0, SLICE("")};
 }
 
 static struct form inherited_form(const struct plan *plan, struct slice host)
@@ -43,10 +48,11 @@ static struct form inherited_form(const struct plan *plan, struct slice host)
             return old->bindings[i].form;
     for (size_t i = 0; service && service->hosts[i].pattern; i++)
         if (slice_is(host, service->hosts[i].pattern))
-            return service_form(service, &service->hosts[i]);
+            return service_form(service, service->hosts[i].basic_user);
     if (old)
         return old->bindings[0].form;
-    return (struct form){FORM_HEADER, slice_of(service ? service->header : DEFAULT_HEADER)};
+    return service ? service_form(service, NULL)
+                   : (struct form){FORM_HEADER, SLICE(DEFAULT_HEADER)};
 }
 
 static void add_binding(struct plan *plan, struct slice host, struct form form)
@@ -104,7 +110,25 @@ static bool plan_bindings(struct plan *plan, const struct secret_change *change,
     else if (plan->service)
         for (size_t i = 0; plan->service->hosts[i].pattern; i++)
             add_binding(plan, slice_of(plan->service->hosts[i].pattern), change->form);
+    if (!plan->secret.binding_count && plan->service)
+        return fail(error, "%s has no host that all its users share; give yours with --host HOST",
+                    plan->service->name);
     return plan->secret.binding_count || refuse_unknown_service(change->name, error);
+}
+
+/* AWS keys in any other form would be sent whole. */
+static bool check_forms(const struct secret *secret, struct error *error)
+{
+    for (size_t i = 0; i < secret->binding_count; i++) {
+        enum form_kind kind = secret->bindings[i].form.kind;
+        if (!kind)
+            return fail(error,
+                        "this service needs your user's name too; give it with --basic USER");
+        if ((kind == FORM_AWS) != secret_signs(secret))
+            return fail(error,
+                        "a secret that signs for AWS can have no other form; remove it first");
+    }
+    return true;
 }
 
 static bool plan_variables(struct plan *plan, const struct secret_change *change,
@@ -141,7 +165,8 @@ static bool plan_change(struct plan *plan, const struct secrets *secrets,
     plan->secret.service = slice_of(plan->service ? plan->service->name : "");
     plan->secret.version = plan->old ? plan->old->version + 1 : 1;
     plan->secret.updated = clock_wall();
-    return plan_bindings(plan, change, error) && plan_variables(plan, change, error) &&
+    return plan_bindings(plan, change, error) && check_forms(&plan->secret, error) &&
+           plan_variables(plan, change, error) &&
            (!slice_is(change->name, PROXY_PASSWORD) ||
             proxy_password_check(secrets, &plan->secret, error));
 }
@@ -153,12 +178,15 @@ static void plan_placeholder(struct plan *plan, const struct keyring *keyring)
         plan->secret.placeholder = plan->old->placeholder;
         return;
     }
-    const char *prefix = plan->service ? plan->service->token_prefix : OWN_TOKEN_PREFIX;
-    size_t length = plan->service ? plan->service->token_length : OWN_TOKEN_LENGTH;
+    bool shaped = plan->service && plan->service->token_prefix;
+    const char *prefix = shaped ? plan->service->token_prefix : OWN_TOKEN_PREFIX;
+    size_t length = shaped ? plan->service->token_length : OWN_TOKEN_LENGTH;
     CLEANUP(string_free)
     char *purpose = string_format("eclusa placeholder %.*s", SLICE_ARGS(plan->secret.name));
     buffer_add_string(&plan->placeholder, prefix);
     keyring_derive_text(keyring, purpose, length - strlen(prefix), &plan->placeholder);
+    for (size_t i = 0; secret_signs(&plan->secret) && i < length; i++)
+        plan->placeholder.data[i] = ascii_upper(plan->placeholder.data[i]);
     plan->secret.placeholder = buffer_slice(&plan->placeholder);
 }
 
@@ -208,6 +236,17 @@ static const char *find_value_fault(const struct secret *secret, struct slice va
     return NULL;
 }
 
+static bool respell_aws_keys(const struct secret *secret, struct slice typed, struct buffer *out,
+                             struct error *error)
+{
+    CLEANUP(aws_keys_free) struct aws_keys keys;
+    if (!aws_keys_read(typed, &keys, error))
+        return false;
+    aws_keys_write(&keys, out);
+    return !slice_equal(buffer_slice(&keys.parts[AWS_KEY_ID]), secret->placeholder) ||
+           fail(error, "it is its own placeholder, not the real key");
+}
+
 bool secret_change_check(const struct secrets *secrets, const struct secret_change *change,
                          struct error *error)
 {
@@ -225,6 +264,12 @@ bool secrets_apply(struct secrets *secrets, const struct keyring *keyring,
 
     if (slice_chop(&typed, SLICE("\n")))
         slice_chop(&typed, SLICE("\r"));
+    SECRET_BUFFER(keys);
+    if (secret_signs(&plan.secret)) {
+        if (!respell_aws_keys(&plan.secret, typed, &keys, error))
+            return fail_within(error, "the value for %.*s", SLICE_ARGS(change->name));
+        typed = buffer_slice(&keys);
+    }
     plan_kind(&plan, change, typed);
     const char *fault = find_value_fault(&plan.secret, typed);
     if (fault)

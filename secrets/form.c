@@ -27,6 +27,11 @@ bool form_check(struct form form, struct error *error)
 {
     if (form.text.length > FORM_LENGTH_MAX || !http_is_field_value(form.text))
         return fail(error, "a header or a user is one line, of at most %zu bytes", FORM_LENGTH_MAX);
+    if (form.kind == FORM_AWS)
+        return true;
+    if (form.kind == FORM_QUERY)
+        return (form.text.length && slice_is_made_of(form.text, "-._~$")) ||
+               fail(error, "--query takes the name of a parameter alone, such as api_key");
     if (form.kind == FORM_BASIC)
         return !slice_has(form.text, ':') ||
                fail(error,
@@ -43,9 +48,18 @@ bool form_check(struct form form, struct error *error)
     return true;
 }
 
+const char *form_kind_name(struct form form)
+{
+    static const char *const names[] = {[FORM_HEADER] = "header",
+                                        [FORM_BASIC] = "basic",
+                                        [FORM_QUERY] = "query",
+                                        [FORM_AWS] = "aws"};
+    return names[form.kind];
+}
+
 struct slice form_header_name(struct form form)
 {
-    if (form.kind == FORM_BASIC)
+    if (form.kind != FORM_HEADER)
         return SLICE("Authorization");
     return slice_trim(slice_first(form.text, slice_find(form.text, ':')));
 }
@@ -65,6 +79,9 @@ void form_render(struct form form, struct slice credential, struct buffer *out)
     struct header_template parts;
     if (form.kind == FORM_BASIC) {
         form_render_basic(form.text, credential, out);
+    } else if (form.kind == FORM_QUERY) {
+        buffer_printf(out, "%.*s=", SLICE_ARGS(form.text));
+        text_encode_percent(out, credential);
     } else if (split_template(form.text, &parts)) {
         buffer_add(out, parts.before);
         buffer_add(out, credential);

@@ -6,6 +6,9 @@
 
 #define SCHEME_LENGTH_MAX 20
 
+/* The most fields that a signature adds, besides Authorization. */
+#define SIGNATURE_FIELDS 3
+
 /* Beside a placeholder in Basic, text this long could be someone's token rather than a name. */
 #define TOKEN_LENGTH_MIN 24
 
@@ -52,8 +55,9 @@ static void gather(struct injector *injector, const struct secrets *secrets,
                 injector->unusable = grant;
             continue;
         }
-        const struct service *service = service_named(secret->service);
         struct form form = binding->form;
+        const struct service *service =
+            service_named(form.kind == FORM_AWS ? SLICE(AWS_SERVICE) : secret->service);
         if (service && service->git_user && form.kind != FORM_BASIC && is_git_request(target))
             form = (struct form){FORM_BASIC, slice_of(service->git_user)};
         injector->candidates[injector->count++] =
@@ -86,11 +90,16 @@ static bool is_credential_header(const struct injector *injector, struct slice n
            (injector->host_service && list_has(injector->host_service->other_headers, name));
 }
 
+static bool takes_key(const struct candidate *candidate, struct slice name)
+{
+    return (candidate->form.kind == FORM_QUERY && field_name_equal(name, candidate->form.text)) ||
+           (candidate->service && list_has(candidate->service->query_keys, name));
+}
+
 static bool is_credential_key(const struct injector *injector, struct slice name)
 {
     for (size_t i = 0; i < injector->count; i++)
-        if (injector->candidates[i].service &&
-            list_has(injector->candidates[i].service->query_keys, name))
+        if (takes_key(&injector->candidates[i], name))
             return true;
     return injector->host_service && list_has(injector->host_service->query_keys, name);
 }
@@ -121,6 +130,13 @@ static struct candidate *find_named(struct injector *injector, struct slice cred
     return NULL;
 }
 
+/* A presigned URL is made to be handed on, so it is someone else's whichever key it names. */
+static struct candidate *find_named_in_query(struct injector *injector, struct slice parameter)
+{
+    struct candidate *named = find_named(injector, parameter);
+    return named && named->form.kind != FORM_AWS ? named : NULL;
+}
+
 static bool could_be_token(const struct candidate *candidate, struct slice text)
 {
     return text.length >= TOKEN_LENGTH_MIN && !slice_has(text, '@') &&
@@ -139,31 +155,26 @@ static bool hides_token(const struct candidate *candidate, struct slice credenti
     return could_be_token(candidate, user) || could_be_token(candidate, password);
 }
 
-static void note_credential(struct injector *injector, struct slice credential)
+static void note_credential(struct injector *injector, struct candidate *named,
+                            struct slice credential)
 {
-    struct candidate *named = find_named(injector, credential);
     if (named)
         named->picked = injector->any_picked = true;
     if (named ? hides_token(named, credential) : credential.length > 0)
         injector->foreign = true;
 }
 
-static struct slice query_of(struct slice target)
-{
-    struct slice path, query;
-    return slice_cut(target, '?', &path, &query) ? query : (struct slice){0};
-}
-
 static void survey(struct injector *injector, const struct head *request)
 {
     for (size_t i = 0; i < request->count; i++)
         if (is_credential_header(injector, request->fields[i].name))
-            note_credential(injector, request->fields[i].value);
+            note_credential(injector, find_named(injector, request->fields[i].value),
+                            request->fields[i].value);
 
-    struct slice query = query_of(request->url.target), parameter;
+    struct slice query = target_query(request->url.target), parameter;
     while (slice_next(&query, '&', &parameter))
         if (is_credential_parameter(injector, parameter))
-            note_credential(injector, parameter);
+            note_credential(injector, find_named_in_query(injector, parameter), parameter);
 }
 
 static bool swap_in_basic(const struct candidate *candidate, struct slice pair, struct buffer *out)
@@ -185,6 +196,8 @@ static bool swap_in_basic(const struct candidate *candidate, struct slice pair, 
  */
 static bool swap(const struct candidate *candidate, struct slice header, struct buffer *out)
 {
+    if (candidate->form.kind == FORM_AWS)
+        return false; /* its value never travels */
     SCOPED_BUFFER(pair);
     if (http_decode_basic(header, &pair))
         return !hides_token(candidate, header) &&
@@ -211,12 +224,8 @@ static bool has_field(const struct head *head, struct slice name, bool secret_on
     return false;
 }
 
-/* Adds a field for the bytes from `start` on. `settle_values` gives it its address. */
-static void add_secret_field(struct injection *injection, struct candidate *candidate,
-                             struct slice name, size_t start)
+static void note_placed(struct injection *injection, struct candidate *candidate)
 {
-    struct slice value = {NULL, buffer_length(&injection->values) - start};
-    head_add(injection->head, (struct field){.name = name, .value = value, .secret = true});
     if (candidate->placed)
         return;
     candidate->placed = true;
@@ -226,6 +235,36 @@ static void add_secret_field(struct injection *injection, struct candidate *cand
     else
         injection->version = candidate->secret->version;
     buffer_add(&injection->names, candidate->secret->name);
+}
+
+/* Adds a field for the bytes from `start` on. `settle_values` gives it its address. */
+static void add_secret_field(struct injection *injection, struct candidate *candidate,
+                             struct slice name, size_t start)
+{
+    struct slice value = {NULL, buffer_length(&injection->values) - start};
+    head_add(injection->head, (struct field){.name = name, .value = value, .secret = true});
+    note_placed(injection, candidate);
+}
+
+/* Ends the target with what must stand before one more parameter. */
+static void begin_parameter(struct buffer *target)
+{
+    buffer_add_char(target, slice_has(buffer_slice(target), '?') ? '&' : '?');
+}
+
+/* False if the target has that key already. */
+static bool add_secret_parameter(struct injection *injection, struct candidate *candidate)
+{
+    struct slice query = target_query(buffer_slice(&injection->target)), parameter;
+    while (slice_next(&query, '&', &parameter))
+        if (slice_equal(slice_first(parameter, slice_find(parameter, '=')), candidate->form.text))
+            return false;
+    begin_parameter(&injection->target);
+    form_render(candidate->form, secret_value(candidate->secret), &injection->target);
+    injection->head->url.target = buffer_slice(&injection->target);
+    injection->head->secret_target = true;
+    note_placed(injection, candidate);
+    return true;
 }
 
 static void settle_values(struct injection *injection)
@@ -266,19 +305,27 @@ static void copy_fields(struct injector *injector, const struct head *request, b
 static void copy_target(struct injector *injector, struct slice target, bool keep_foreign,
                         struct injection *injection)
 {
-    struct slice query = query_of(target), parameter;
-    if (!query.data)
-        return;
+    struct slice query = target_query(target), parameter;
     buffer_add(&injection->target, slice_first(target, slice_find(target, '?')));
-    for (char separator = '?'; slice_next(&query, '&', &parameter);) {
-        if (is_credential_parameter(injector, parameter) &&
-            (!keep_foreign || find_named(injector, parameter)))
-            continue;
-        buffer_add_char(&injection->target, separator);
+    while (slice_next(&query, '&', &parameter)) {
+        if (is_credential_parameter(injector, parameter)) {
+            struct candidate *named = find_named_in_query(injector, parameter);
+            /* On a clash it stays due, and `add_remaining` meets the same clash. */
+            if (named && named->form.kind == FORM_QUERY && !named->placed)
+                add_secret_parameter(injection, named);
+            if (named || !keep_foreign)
+                continue;
+        }
+        begin_parameter(&injection->target);
         buffer_add(&injection->target, parameter);
-        separator = '&';
     }
     injection->head->url.target = buffer_slice(&injection->target);
+}
+
+static bool is_due(const struct injector *injector, const struct candidate *candidate,
+                   bool keep_foreign)
+{
+    return injector->any_picked ? candidate->picked : !(keep_foreign && injector->foreign);
 }
 
 /* Adds, in its own form, each secret that is due and was not swapped in. False on a clash. */
@@ -286,9 +333,14 @@ static bool add_remaining(struct injector *injector, bool keep_foreign, struct i
 {
     for (size_t i = 0; i < injector->count; i++) {
         struct candidate *candidate = &injector->candidates[i];
-        bool due = injector->any_picked ? candidate->picked : !(keep_foreign && injector->foreign);
-        if (!due || candidate->placed)
+        if (!is_due(injector, candidate, keep_foreign) || candidate->placed ||
+            candidate->form.kind == FORM_AWS)
             continue;
+        if (candidate->form.kind == FORM_QUERY) {
+            if (!add_secret_parameter(injection, candidate))
+                return false;
+            continue;
+        }
         struct slice name = form_header_name(candidate->form);
         if (has_field(injection->head, name, false))
             return false;
@@ -297,6 +349,102 @@ static bool add_remaining(struct injector *injector, bool keep_foreign, struct i
         add_secret_field(injection, candidate, name, start);
     }
     return true;
+}
+
+static enum reason refuse_clash(const struct host *host, struct error *error)
+{
+    error_set(error,
+              "Several credentials for %s would go in the same place. Send the "
+              "placeholder, from `eclusa env`, of the one to use.",
+              host->name);
+    return REASON_SECRET_AMBIGUOUS;
+}
+
+static void replace_field(struct injection *injection, struct candidate *candidate,
+                          const char *name, struct slice value)
+{
+    struct head *head = injection->head;
+    for (size_t i = head->count; i-- > 0;)
+        if (!head->fields[i].secret && slice_is_nocase(head->fields[i].name, name))
+            head_remove(head, i);
+    size_t start = buffer_length(&injection->values);
+    buffer_add(&injection->values, value);
+    add_secret_field(injection, candidate, slice_of(name), start);
+}
+
+static void add_signature(struct injection *injection, struct candidate *candidate,
+                          const struct sigv4 *sigv4, const struct aws_keys *keys)
+{
+    struct slice token = buffer_slice(&keys->parts[AWS_SESSION_TOKEN]);
+    replace_field(injection, candidate, SIGV4_DATE, slice_of(sigv4->time));
+    if (sigv4->needs_payload)
+        replace_field(injection, candidate, SIGV4_PAYLOAD, slice_of(sigv4->payload.text));
+    if (token.length)
+        replace_field(injection, candidate, SIGV4_TOKEN, token);
+    settle_values(injection);
+
+    SECRET_BUFFER(authorization);
+    sigv4_sign(sigv4, keys, injection->head, &authorization);
+    replace_field(injection, candidate, "Authorization", buffer_slice(&authorization));
+}
+
+/* A request that the client did not sign names no region or service, and goes on unsigned. */
+static enum reason sign(struct candidate *candidate, const struct host *host,
+                        const struct head *request, const struct body_hash *body,
+                        struct injection *injection, struct error *error)
+{
+    struct sigv4 sigv4;
+    enum sigv4_reading reading = sigv4_read(request, &sigv4, error);
+    if (reading == SIGV4_ABSENT && !candidate->picked)
+        return REASON_NONE;
+    if (reading == SIGV4_ABSENT)
+        error_set(error, "AWS keys are only for Signature Version 4. Set the client's "
+                         "signature_version to v4, or to s3v4 for S3.");
+    if (reading != SIGV4_READ)
+        return REASON_BAD_REQUEST;
+    if (has_field(injection->head, SLICE("Authorization"), false))
+        return refuse_clash(host, error);
+
+    if (!*sigv4.payload.text && !body) {
+        error_set(error, "The secrets changed while the request was under way. Send it again.");
+        return REASON_SECRET_MISSING;
+    }
+    if (!*sigv4.payload.text)
+        sigv4.payload = *body;
+    CLEANUP(aws_keys_free) struct aws_keys keys;
+    if (!aws_keys_read(secret_value(candidate->secret), &keys, error)) {
+        error_set(error, "The secret %.*s does not hold AWS keys. The operator can set it again.",
+                  SLICE_ARGS(candidate->secret->name));
+        return REASON_SECRET_MISSING;
+    }
+    add_signature(injection, candidate, &sigv4, &keys);
+    return REASON_NONE;
+}
+
+static bool is_due_to_sign(const struct injector *injector, size_t index,
+                           const struct grants *grants)
+{
+    const struct candidate *candidate = &injector->candidates[index];
+    return candidate->form.kind == FORM_AWS &&
+           is_due(injector, candidate, grants->own_credential == OWN_CREDENTIAL_KEEP);
+}
+
+bool inject_needs_body(const struct secrets *secrets, const struct grants *grants,
+                       const struct host *host, const struct head *request)
+{
+    struct sigv4 sigv4;
+    struct error unused; /* `inject` will say it */
+    if (!grants->count || request->body == BODY_NONE ||
+        sigv4_read(request, &sigv4, &unused) != SIGV4_READ || *sigv4.payload.text)
+        return false;
+
+    struct injector injector;
+    gather(&injector, secrets, grants, host, request->url.target);
+    survey(&injector, request);
+    for (size_t i = 0; i < injector.count; i++)
+        if (is_due_to_sign(&injector, i, grants))
+            return true;
+    return false;
 }
 
 static enum reason refuse_unusable(const struct secrets *secrets, struct slice name,
@@ -318,10 +466,10 @@ static enum reason refuse_unusable(const struct secrets *secrets, struct slice n
 }
 
 enum reason inject(const struct secrets *secrets, const struct grants *grants,
-                   const struct host *host, const struct head *request, struct injection *injection,
-                   struct error *error)
+                   const struct host *host, const struct head *request,
+                   const struct body_hash *body, struct injection *injection, struct error *error)
 {
-    *injection = (struct injection){.values.secret = true, .sent.secret = true};
+    *injection = (struct injection){.values.secret = true, .target.secret = true, .sent.secret = true};
     if (!grants->count)
         return REASON_NONE;
 
@@ -341,19 +489,20 @@ enum reason inject(const struct secrets *secrets, const struct grants *grants,
         return REASON_NONE;
 
     bool keep_foreign = grants->own_credential == OWN_CREDENTIAL_KEEP;
-    injection->head = head_derive(request, request->count + injector.count);
+    injection->head = head_derive(request, request->count + injector.count + SIGNATURE_FIELDS);
     copy_fields(&injector, request, keep_foreign, injection);
     copy_target(&injector, request->url.target, keep_foreign, injection);
-    if (!add_remaining(&injector, keep_foreign, injection)) {
+    enum reason reason =
+        add_remaining(&injector, keep_foreign, injection) ? REASON_NONE : refuse_clash(host, error);
+    /* A signature covers the rest, so it comes last. */
+    for (size_t i = 0; i < injector.count && !reason; i++)
+        if (is_due_to_sign(&injector, i, grants))
+            reason = sign(&injector.candidates[i], host, request, body, injection, error);
+    if (reason)
         injection_free(injection);
-        error_set(error,
-                  "Several credentials for %s would go in the same header. Send the "
-                  "placeholder, from `eclusa env`, of the one to use.",
-                  host->name);
-        return REASON_SECRET_AMBIGUOUS;
-    }
-    settle_values(injection);
-    return REASON_NONE;
+    else
+        settle_values(injection);
+    return reason;
 }
 
 void inject_clean_trailers(const struct secrets *secrets, const struct grants *grants,

@@ -8,6 +8,7 @@
 #include "common/head.h"
 #include "common/reason.h"
 #include "secrets/secret.h"
+#include "secrets/sigv4.h"
 
 struct injection {
     struct head *head;    /* what to send; NULL if that is the request as it is */
@@ -18,13 +19,19 @@ struct injection {
     uint32_t version;    /* of the first of them */
 };
 
+/* Whether `inject` would need the hash of the request's body, to sign it. */
+bool inject_needs_body(const struct secrets *secrets, const struct grants *grants,
+                       const struct host *host, const struct head *request);
+
 /*
  * Leaves `request` as it was, and it must outlive the injection. Returns why the request must be
- * refused, with the message in `error`, or REASON_NONE. Free the injection in any case.
+ * refused, with the message in `error`, or REASON_NONE. Free the injection in any case. `body` may
+ * be NULL unless it is needed.
  */
 MUST_USE enum reason inject(const struct secrets *secrets, const struct grants *grants,
                             const struct host *host, const struct head *request,
-                            struct injection *injection, struct error *error);
+                            const struct body_hash *body, struct injection *injection,
+                            struct error *error);
 
 /* Wipes and drops the head once it has been sent. The names and the version stay. */
 void injection_forget_head(struct injection *injection);

@@ -64,7 +64,7 @@ static bool starts_with_any_token(struct slice text)
         if (starts_with_token(text, prefixes[i]))
             return true;
     for (size_t i = 0; i < service_count; i++)
-        if (starts_with_token(text, services[i].token_prefix))
+        if (services[i].token_prefix && starts_with_token(text, services[i].token_prefix))
             return true;
     return false;
 }

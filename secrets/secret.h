@@ -27,6 +27,12 @@ struct secret {
     size_t binding_count;
 };
 
+/* Whether it holds AWS keys. If one of its hosts has that form, all do. */
+static inline bool secret_signs(const struct secret *secret)
+{
+    return secret->bindings[0].form.kind == FORM_AWS;
+}
+
 /* An exact binding wins over a wildcard. NULL if the secret may not go to `host`. */
 const struct binding *secret_binding(const struct secret *secret, const struct host *host);
 

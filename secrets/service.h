@@ -5,11 +5,12 @@
 #include "common/host.h"
 #include "secrets/form.h"
 
-#define SERVICE_LIST_MAX 8
+#define SERVICE_LIST_MAX 10
+#define AWS_SERVICE "aws"
 
 struct service_host {
     const char *pattern;
-    const char *basic_user; /* NULL: the service's header */
+    const char *basic_user; /* NULL: the service's form */
 };
 
 /* A second kind of token that a service takes, in another way. It is known by its prefix. */
@@ -20,12 +21,16 @@ struct token_kind {
 /* Each list ends at its first NULL. */
 struct service {
     const char *name;
-    struct service_host hosts[SERVICE_LIST_MAX];
-    const char *header;
+    struct service_host hosts[SERVICE_LIST_MAX]; /* none, if each customer has its own */
+
+    /* Its form is one of these. With none, each secret must be given its own. */
+    const char *header, *basic_user;
+    bool signs;
+
     const char *git_user;  /* git's own requests take Basic with this user, on any of its hosts */
     const char *variables; /* separated by commas */
 
-    /* Some clients check a token's shape before they will send it. */
+    /* Some clients check a token's shape before they will send it. NULL if it has none. */
     const char *token_prefix;
     size_t token_length;
     struct token_kind other_kind;

@@ -138,7 +138,7 @@ static bool holds_secret(const struct head *head)
     for (size_t i = 0; i < head->count; i++)
         if (head->fields[i].secret)
             return true;
-    return false;
+    return head->secret_target;
 }
 
 static void send_request(struct http1 *http1, const struct head *request)

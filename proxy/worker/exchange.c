@@ -294,7 +294,8 @@ static enum stage prepare_injection(struct exchange *exchange, struct injection 
 {
     struct error error;
     enum reason reason = inject(&exchange->tenant->sandbox->secrets, &exchange->decision.grants,
-                                &exchange->question.to.host, exchange->request, injection, &error);
+                                &exchange->question.to.host, exchange->request,
+                                held_body_hash(&exchange->held), injection, &error);
     return reason ? refuse(exchange, reason, "%s", error.message) : exchange->stage;
 }
 
@@ -334,6 +335,13 @@ static int weight_of(const struct decision *decision)
                                               : decision->reason == REASON_METADATA_ADDRESS;
 }
 
+static bool must_hold_body(const struct exchange *exchange)
+{
+    return exchange->held.state == HELD_NOTHING && !exchange->tries &&
+           inject_needs_body(&exchange->tenant->sandbox->secrets, &exchange->decision.grants,
+                             &exchange->question.to.host, exchange->request);
+}
+
 static enum stage decide_on_addresses(struct exchange *exchange)
 {
     const struct addresses *found = &exchange->lookup.found;
@@ -349,6 +357,8 @@ static enum stage decide_on_addresses(struct exchange *exchange)
         }
 
         exchange_adopt(exchange, &decision, address);
+        if (must_hold_body(exchange))
+            return STAGE_HOLD_BODY;
         vetted.items[vetted.count++] = *address;
         struct route route = route_to(exchange, *address);
         if (!exchange->needs_new)
@@ -552,6 +562,7 @@ static void record_and_free(struct exchange *exchange)
     struct caller *caller = exchange->caller;
     LIST_REMOVE(exchange, of_caller);
     stream_release(exchange->relay.client, caller->task);
+    held_body_free(&exchange->held);
     if (exchange->seat == SEAT_CALLERS)
         caller->seat_in_use = false;
     else if (exchange->seat == SEAT_EXTRA)
@@ -587,6 +598,7 @@ static void advance(struct task *task)
         [STAGE_DECIDE_ON_NAME] = decide_on_name,
         [STAGE_RESOLVE] = resolve,
         [STAGE_DECIDE_ON_ADDRESSES] = decide_on_addresses,
+        [STAGE_HOLD_BODY] = hold_body,
         [STAGE_AWAIT_SCOUT] = await_scout,
         [STAGE_DIAL] = dial,
         [STAGE_VERIFY] = verify,

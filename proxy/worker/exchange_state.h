@@ -9,6 +9,7 @@
 #include "proxy/worker/crossing.h"
 #include "proxy/worker/exchange.h"
 #include "proxy/worker/forward.h"
+#include "proxy/worker/held_body.h"
 #include "proxy/worker/masking.h"
 #include "proxy/worker/refusal.h"
 #include "proxy/worker/relay.h"
@@ -21,6 +22,7 @@ enum stage {
     STAGE_DECIDE_ON_NAME,
     STAGE_RESOLVE,
     STAGE_DECIDE_ON_ADDRESSES,
+    STAGE_HOLD_BODY,
     STAGE_AWAIT_SCOUT,
     STAGE_DIAL,
     STAGE_VERIFY,
@@ -67,6 +69,7 @@ struct exchange {
     bool needs_new; /* connection, as one from the pool has failed it */
     unsigned tries;
 
+    struct held_body held;
     struct injection injection;
     struct stream *origin; /* the upstream's; the relay may have it through others */
     struct masking *masking;
@@ -83,6 +86,9 @@ void exchange_judge(struct exchange *exchange, const struct address *address,
 void exchange_adopt(struct exchange *exchange, const struct decision *decision,
                     const struct address *address);
 bool exchange_may_dial(const struct exchange *exchange, const struct decision *decision);
+
+/* The stage, in held_body.c, for a request whose signature needs its body. */
+enum stage hold_body(struct exchange *exchange);
 
 /* All that are under way in this worker. */
 extern LIST_HEAD(exchange_list, exchange) exchanges;

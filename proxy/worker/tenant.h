@@ -18,6 +18,7 @@ struct tenant {
     bool gone;       /* it has been removed, and lives on only for those who still refer to it */
     struct account *account;
     struct turnstile lookups, leaves;
+    size_t held_bytes; /* of bodies that wait to be signed */
 
     /* For caller.c and acceptor.c. */
     LIST_HEAD(, caller) callers;
