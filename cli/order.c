@@ -46,19 +46,20 @@ static void drop_nulls(json_t *object)
 static bool read_secret(struct sandbox *sandbox, const struct home *home, const char *name,
                         json_t *value, struct error *error)
 {
-    const char *text = json_string_value(value), *service = NULL, *header = NULL, *basic = NULL;
+    const char *text = json_string_value(value), *service = NULL, *header = NULL, *basic = NULL,
+               *query = NULL;
     json_t *host_list = NULL, *variable_list = NULL;
     json_error_t fault;
     if (!identifier_check(slice_of(name), "secret", error))
         return false;
     drop_nulls(value);
-    if (!text && json_unpack_ex(value, &fault, JSON_STRICT, "{ss s?s s?s s?s s?o s?o}", "value",
+    if (!text && json_unpack_ex(value, &fault, JSON_STRICT, "{ss s?s s?s s?s s?s s?o s?o}", "value",
                                 &text, "service", &service, "header", &header, "basic", &basic,
-                                "hosts", &host_list, "env", &variable_list) != 0)
+                                "query", &query, "hosts", &host_list, "env", &variable_list) != 0)
         return fail(error,
                     "the secret %s is its value, or an object with \"value\" and any of \"hosts\", "
                     "\"header\", "
-                    "\"basic\", \"env\" and \"service\"",
+                    "\"basic\", \"query\", \"env\" and \"service\"",
                     name);
 
     CLEANUP(strings_free) struct strings hosts = {0}, variables = {0};
@@ -66,8 +67,8 @@ static bool read_secret(struct sandbox *sandbox, const struct home *home, const 
     return read_strings(host_list, "hosts", &hosts, error) &&
            read_strings(variable_list, "env", &variables, error) &&
            secret_request_read(
-               &(struct secret_request){name, service, header, basic, hosts, variables}, &change,
-               error) &&
+               &(struct secret_request){name, service, header, basic, hosts, variables, query},
+               &change, error) &&
            secrets_apply(&sandbox->secrets, &home->keyring, &change, slice_of(text), error);
 }
 

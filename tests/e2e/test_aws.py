@@ -40,7 +40,7 @@ def verify(wire, request):
     found = re.fullmatch(rf"AWS4-HMAC-SHA256 Credential={ID}/\d+/(.+)/(.+)/aws4_request, "
                          r"SignedHeaders=(.+), Signature=(.+)", request.get("Authorization") or "")
     if not found:
-        return wire.reply(b"{}", "401 Unsigned")
+        return wire.reply(b"", "401 Unsigned")
     region, service, names, signature = found.groups()
     copy = AWSRequest(request.method, f"https://{request.get('Host')}{request.target}",
                       data=bytes(request.body))
@@ -52,7 +52,7 @@ def verify(wire, request):
     statement = signer.string_to_sign(copy, signer.canonical_request(copy))
     good = signer.signature(statement, copy) == signature
     good &= request.get("X-Amz-Security-Token") == TOKEN
-    wire.reply(b"{}", "200 OK" if good else "403 Forged")
+    wire.reply(b"", "200 OK" if good else "403 Forged")
 
 
 def store(eclusa, value=json.dumps(KEYS), status=0):
@@ -100,7 +100,8 @@ def test_the_keys_in_each_of_their_usual_spellings_sign(eclusa, origin, proxy):
     ]:
         store(eclusa, value)
 
-        assert proxy.get(origin.url + "//a/./b%20c/?b=2&a-b&a=1", signed(proxy, "sqs")).status == 200
+        reply = proxy.get(origin.url + "//a/./b%20c/?b=2&a-b&a=1", signed(proxy, "sqs"))
+        assert reply.status == 200
 
 
 @pytest.mark.parametrize("value, cause", [
@@ -118,7 +119,8 @@ def test_a_held_body_is_invited_and_may_come_in_chunks(origin, proxy):
     with proxy.inside(origin) as wire:
         for _ in range(2):
             wire.send_head("POST / HTTP/1.1", signed(proxy, "sqs", **{
-                "Host": origin.authority, "Expect": "100-continue", "Transfer-Encoding": "chunked"}))
+                "Host": origin.authority, "Expect": "100-continue",
+                "Transfer-Encoding": "chunked"}))
             assert wire.read_head().status == 100
             wire.send(b"2\r\nab\r\n1\r\nc\r\n0\r\n\r\n")
             assert wire.read_message().status == 200
@@ -131,7 +133,7 @@ def test_a_body_is_held_over_http2_too(eclusa, origin, proxy):
     result = proxy.tool("curl", "-s", "--http2", "-H", header, "--data-binary", "@body",
                         "-w", "%{http_version} %{http_code}", origin.url)
 
-    assert result.stdout == "{}2 200"
+    assert result.stdout == "2 200"
 
 
 def test_a_body_too_large_to_hold_passes_only_with_its_hash(origin, proxy):
