@@ -1,4 +1,5 @@
 """botocore signs with placeholders, and the origin checks what arrives with botocore's signer."""
+import contextlib
 import hashlib
 import json
 import re
@@ -146,6 +147,20 @@ def test_a_body_too_large_to_hold_passes_only_with_its_hash(origin, proxy):
 
     hashed = signed(proxy, "sqs", **{"X-Amz-Content-Sha256": hashlib.sha256(body).hexdigest()})
     assert proxy.request("POST", origin.url, hashed, body).status == 200
+
+
+def test_a_sandbox_has_only_so_much_held_at_once(eclusa, origin, proxy):
+    headers = signed(proxy, "sqs", **{"Host": origin.authority, "Content-Length": 16 * MIB})
+    with contextlib.ExitStack() as wires:
+        for _ in range(5):
+            wire = wires.enter_context(proxy.inside(origin))
+            wire.send_head("POST / HTTP/1.1", headers)
+            with contextlib.suppress(OSError):
+                wire.send(bytes(13 * MIB))
+        assert eclusa.record(reason="overloaded")["status"] == 503
+
+    eclusa.record(reason="client_closed")
+    assert proxy.request("POST", origin.url, signed(proxy, "sqs"), bytes(16 * MIB)).status == 200
 
 
 def test_what_cannot_be_signed_again_is_refused_with_the_way_round(origin, proxy):

@@ -88,7 +88,7 @@ def test_a_services_secret_is_granted_only_where_it_is_bound(service):
     granted = {host for preset in PRESETS for hosts, secret in rules_of(preset)
                for host in hosts if secret == service}
 
-    assert granted
+    assert bool(granted) == (f"{service}@1" in PRESETS)
     assert granted <= bound_hosts()[service]
 
 
