@@ -224,12 +224,24 @@ static bool has_field(const struct head *head, struct slice name, bool secret_on
     return false;
 }
 
+static void note_sent(struct injection *injection, const struct candidate *candidate)
+{
+    struct slice value = secret_value(candidate->secret);
+    CLEANUP(aws_keys_free) struct aws_keys keys = {0};
+    if (candidate->form.kind != FORM_AWS || !aws_keys_read(value, &keys, &(struct error){{0}})) {
+        wire_put(&injection->sent, value);
+        return;
+    }
+    for (enum aws_part part = 0; part < AWS_PART_COUNT; part++)
+        wire_put(&injection->sent, buffer_slice(&keys.parts[part]));
+}
+
 static void note_placed(struct injection *injection, struct candidate *candidate)
 {
     if (candidate->placed)
         return;
     candidate->placed = true;
-    wire_put(&injection->sent, secret_value(candidate->secret));
+    note_sent(injection, candidate);
     if (buffer_length(&injection->names))
         buffer_add_char(&injection->names, ',');
     else
@@ -469,7 +481,8 @@ enum reason inject(const struct secrets *secrets, const struct grants *grants,
                    const struct host *host, const struct head *request,
                    const struct body_hash *body, struct injection *injection, struct error *error)
 {
-    *injection = (struct injection){.values.secret = true, .target.secret = true, .sent.secret = true};
+    *injection =
+        (struct injection){.values.secret = true, .target.secret = true, .sent.secret = true};
     if (!grants->count)
         return REASON_NONE;
 

@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "common/wire.h"
 
+#include <openssl/crypto.h>
 #include <stdlib.h>
 
 #define SAMPLE_SIZE_MAX sizeof(uint64_t)
@@ -21,11 +22,15 @@ struct spelling {
 };
 
 struct mask {
-    struct buffer texts, spellings;
+    unsigned users;
+    struct buffer secrets, texts, spellings;
     size_t sample_size, step, reach;
     uint64_t sample_bits;
     uint64_t filter[(1 << FILTER_BITS) / 64]; /* of the samples that lie in an anchor */
 };
+
+/* Requests that are under way together mostly carry the same secrets. */
+static struct mask *latest;
 
 static void find_anchor(const char *texts, struct spelling *spelling)
 {
@@ -106,26 +111,36 @@ static void fill_filter(struct mask *mask)
 struct mask *mask_new(struct slice secrets)
 {
     struct mask *mask = NULL;
+    if (latest && buffer_length(&latest->secrets) == secrets.length &&
+        CRYPTO_memcmp(latest->secrets.data, secrets.data, secrets.length) == 0) {
+        latest->users++;
+        return latest;
+    }
     for (struct cursor cursor = {secrets, false}; cursor.rest.length && !cursor.broken;) {
         struct slice secret = cursor_take(&cursor);
         if (secret.length < MASKED_LENGTH_MIN)
             continue;
         if (!mask) {
             mask = allocate(sizeof *mask);
-            mask->texts.secret = true;
+            mask->users = 1;
+            mask->secrets.secret = mask->texts.secret = true;
+            buffer_add(&mask->secrets, secrets);
             mask->reach = 256;
         }
         add_secret(mask, secret);
     }
     if (mask)
-        fill_filter(mask);
+        fill_filter(latest = mask);
     return mask;
 }
 
 void mask_free(struct mask *mask)
 {
-    if (!mask)
+    if (!mask || --mask->users)
         return;
+    if (mask == latest)
+        latest = NULL;
+    buffer_free(&mask->secrets);
     buffer_free(&mask->texts);
     buffer_free(&mask->spellings);
     explicit_bzero(mask->filter, sizeof mask->filter);
