@@ -66,6 +66,7 @@ class Eclusa(Contender):
     needs_connect = True
     version_flag = "--version"
     log_marker = b'"kind":"http"'
+    mask = "true"
 
     def __init__(self, rig: Rig, http: Http = Http.V1) -> None:
         super().__init__(rig, http)
@@ -80,7 +81,9 @@ class Eclusa(Contender):
         self.ca.write_text(self.launcher.run([self.program, "ca", "cert"]))
         return [
             self.program, "serve",
-            "--policy", configure(self.folder, "policy.yaml", ORIGIN_PORT=ORIGIN_PORTS[self.http]),
+            "--policy", configure(
+                self.folder, "policy.yaml", ORIGIN_PORT=ORIGIN_PORTS[self.http], MASK=self.mask
+            ),
             "--listen", f"127.0.0.1:{self.port}",
             "--workers", "1",
             "--resolver", f"127.0.0.1:{self.rig.resolver_port}",
@@ -95,6 +98,12 @@ class Eclusa(Contender):
         variables = json.loads(self.launcher.run([self.program, "env", "--format", "json"]))
         url = urlsplit(variables["https_proxy"])
         return unquote(f"{url.username}:{url.password}")
+
+
+class Unmasked(Eclusa):
+    name = "unmasked"
+    port = 3132
+    mask = "false"
 
 
 class Squid(Contender):
@@ -151,5 +160,5 @@ class Haproxy(Contender):
 
 
 CONTENDERS: dict[str, type[Contender]] = {
-    kind.name: kind for kind in (Eclusa, Squid, Nginx, Haproxy)
+    kind.name: kind for kind in (Eclusa, Unmasked, Squid, Nginx, Haproxy)
 }

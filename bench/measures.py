@@ -9,8 +9,8 @@ from statistics import median
 
 import usage
 from client import Pace, connect
-from contenders import CONTENDERS, Contender
-from rig import LARGE_FILE, MIB, SMALL_FILE, Http, Rig
+from contenders import Contender
+from rig import GIB, LARGE_FILE, MIB, SMALL_FILE, TEXT_FILE, Http, Rig
 from targets import Ceiling, Ratio, Samples, Target
 
 CONNECTIONS = 32
@@ -18,6 +18,7 @@ HTTP2_CONNECTIONS = 8
 STREAMS = 16
 WARM_UP_REQUESTS = 2_000
 TIMED_REQUESTS = 30_000
+TEXT_FILES = 16
 SLOW_READER = Pace(bytes_per_second=100 * MIB, stall_ms=500)
 STALL_PAIRS = 9
 REQUESTS_BESIDE_STALL = 2_000
@@ -31,7 +32,7 @@ class Measure:
     targets: Sequence[Target]
     repeats: bool = True  # false where only a fresh process gives a true figure
     http: Http = Http.V1
-    contenders: Sequence[str] = tuple(CONTENDERS)
+    contenders: Sequence[str] = ("eclusa", "squid", "nginx", "haproxy")
 
     def take(self, rig: Rig, kinds: Sequence[type[Contender]], rounds: int) -> Samples:
         """Starts afresh the contenders that take part, and samples them in turn."""
@@ -53,6 +54,13 @@ def cpu_per_request(proxy: Contender, connections: int = CONNECTIONS, streams: i
         client.fetch(SMALL_FILE, WARM_UP_REQUESTS)
         seconds = usage.cpu_seconds(proxy.pid, lambda: client.fetch(SMALL_FILE, TIMED_REQUESTS))
     return seconds / TIMED_REQUESTS * 1e6
+
+
+def cpu_per_download(proxy: Contender) -> float:
+    with connect(proxy, 1) as client:
+        client.fetch(TEXT_FILE, 1)
+        seconds = usage.cpu_seconds(proxy.pid, lambda: client.fetch(TEXT_FILE, TEXT_FILES))
+    return seconds * GIB / (TEXT_FILES * TEXT_FILE.size)
 
 
 def memory_for_slow_download(proxy: Contender) -> float:
@@ -81,6 +89,13 @@ MEASURES = {
         unit="µs",
         sample=cpu_per_request,
         targets=[Ratio(0.5, ("squid",)), Ratio(1.25, ("nginx", "haproxy"))],
+    ),
+    "download": Measure(
+        title="CPU per GiB of inspected download",
+        unit="s",
+        sample=cpu_per_download,
+        targets=[Ratio(1.15, ("unmasked",))],
+        contenders=("eclusa", "unmasked", "squid", "nginx", "haproxy"),
     ),
     "slow-download": Measure(
         title="Memory added by a 1 GiB download to a slow reader",

@@ -1,5 +1,6 @@
 """What all contenders share: a scratch folder, two cores, the TLS settings and the origin."""
 
+import base64
 import os
 import re
 import tempfile
@@ -45,6 +46,7 @@ class File:
 
 SMALL_FILE = File("/files/small", KIB)
 LARGE_FILE = File("/files/large", GIB)
+TEXT_FILE = File("/files/text", 32 * MIB)
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,9 @@ def _serve_origin(launcher: Launcher) -> Iterator[Path]:
         path.parent.mkdir(exist_ok=True)
         path.touch()
         os.truncate(path, file.size)  # Sparse, so it takes no room.
+    # Base64 without a line ending is what looks most like a key to the masking.
+    text = base64.b64encode(os.urandom(TEXT_FILE.size * 3 // 4))
+    (launcher.folder / TEXT_FILE.path.lstrip("/")).write_bytes(text)
     ca = make_ca(launcher)
     command = nginx_command(launcher.folder, "origin.conf", make_leaf(launcher, ca, ORIGIN_HOST))
     with launcher.serve(command, lambda: is_listening(ORIGIN_ADDRESS, ORIGIN_PORTS[Http.V1])):

@@ -7,3 +7,4 @@ allow:
     paths: [/files/**]
     addresses: ["@ORIGIN_ADDRESS@/32"]
     secret: bench
+    mask: @MASK@
