@@ -1,6 +1,7 @@
 """A WebSocket is judged and given its secret on the handshake, and then passes unread."""
 import pytest
 
+from harness.http2 import Site
 from harness.origin import Handover
 
 UPGRADE = {"Connection": "Upgrade", "Upgrade": "WebSocket"}
@@ -90,3 +91,35 @@ def test_a_client_without_tls_hears_that_the_origin_has_vanished(make_origin, se
 
     with pytest.raises(ConnectionResetError):
         client.read_to_end()
+
+
+def test_an_origin_that_prefers_http2_gets_the_handshake_in_http1(eclusa, make_origin, serve):
+    site = Site(make_origin)
+    eclusa.set_secret("acme", "real-key", "--host", "api.test")
+    proxy = serve([site.rule(secret="acme")])
+    client = site.client(proxy, 1)
+    assert site.answer(client.begin()).line == "GET / HTTP/2"
+
+    client.begin("GET", "/", UPGRADE)
+    server = site.accept()
+    server.wire.send(SWITCH % "websocket" + "first")
+
+    assert server.request.line == "GET / HTTP/1.1"
+    assert server.request.get("Authorization") == "Bearer real-key"
+    assert (client.read_head().status, client.read(5)) == (101, b"first")
+    client.wire.send("later")
+    assert server.read(5) == b"later"
+    assert site.answer(site.client(proxy).begin()).line == "GET / HTTP/2"
+    assert len(site.peers) == 2
+
+
+def test_any_other_upgrade_is_refused_but_an_offer_of_h2c_or_tls_is_dropped(eclusa, origin, serve):
+    proxy = serve([origin.rule()])
+
+    for protocol in "SPDY/3.1", "tcp", "h2c, tcp", "websocket2":
+        reply = proxy.get(origin.url, {"Connection": "Upgrade", "Upgrade": protocol})
+        assert reply.refusal == (400, "bad_request") and "tunnel: true" in reply.explanation
+    assert not origin.requests and eclusa.record(reason="bad_request")
+    for protocol in "h2c", "TLS/1.2":
+        assert proxy.get(origin.url, {"Connection": "Upgrade", "Upgrade": protocol}).status == 200
+        assert origin.requests.pop().headers == [("Host", origin.authority)]
