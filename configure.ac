@@ -17,6 +17,12 @@ PKG_CHECK_MODULES([LIBRARIES],
 
 On Debian, scripts/deps build installs what is missing.])])
 
+# Distributions have added this to older versions of nghttp2, so only the linker can tell.
+saved_LIBS=$LIBS
+LIBS="$LIBRARIES_LIBS $LIBS"
+AC_CHECK_FUNCS([nghttp2_option_set_stream_reset_rate_limit])
+LIBS=$saved_LIBS
+
 # Debian's pytest is for Debian's python3, which may not be the first on the PATH.
 AC_ARG_VAR([PYTHON], [the Python 3 that runs the tests and the benchmark])
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin:$PATH])

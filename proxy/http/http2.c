@@ -182,6 +182,10 @@ static const nghttp2_option *options(void)
     nghttp2_option_set_no_closed_streams(all, 1);
     nghttp2_option_set_peer_max_concurrent_streams(all, HTTP2_STREAMS_MAX);
     nghttp2_option_set_max_send_header_block_length(all, 2 * HEAD_SIZE_MAX);
+#ifdef HAVE_NGHTTP2_OPTION_SET_STREAM_RESET_RATE_LIMIT
+    /* Its own limit takes no account of real traffic. Resets are paid for in `on_begin_frame`. */
+    nghttp2_option_set_stream_reset_rate_limit(all, UINT64_MAX, 0);
+#endif
     return all;
 }
 

@@ -193,6 +193,30 @@ def test_an_origin_that_floods_or_pushes_is_cut_off(serve, site):
         assert len(near.heads) <= 16 and far.peer.settings[http2.ENABLE_PUSH] == 0
 
 
+def test_heavy_honest_use_is_not_taken_for_a_flood(serve, site):
+    client = site.client(serve([site.rule()]))
+    near, far = client.begin("POST"), site.accept()
+    far.send_head()
+    chatter = frame(http2.PING, payload=bytes(8)) + frame(http2.WINDOW_UPDATE, 0, 0, number(1))
+
+    for _ in range(14):
+        streams = [client.begin() for _ in range(90)]
+        for served in [site.accept() for _ in streams]:
+            served.send_head()
+            served.send(b"event")
+        for stream in streams:
+            stream.read(5)
+            stream.cut()
+        for sender, receiver in (near, far), (far, near):
+            for _ in range(100):
+                sender.send(b"x")
+            sender.peer.wire.send(chatter * 25)
+            receiver.read(100)
+
+    assert_flows(far, near)
+    assert (client.goaway, far.peer.goaway, len(site.peers)) == (None, None, 1)
+
+
 def test_a_reload_cuts_only_the_streams_that_it_no_longer_allows(eclusa, serve, site):
     proxy = serve([site.rule()])
     client = site.client(proxy)
