@@ -74,7 +74,7 @@ static bool screen_hello(struct relay *relay, struct slice data)
 static bool end_upload(struct relay *relay, struct part end)
 {
     CLEANUP(head_free_at) struct head *trailers = end.head;
-    if (trailers) {
+    if (trailers && trailers->count) {
         inject_clean_trailers(&relay->tenant->sandbox->secrets, relay->grants, relay->host,
                               trailers);
         forget_body(relay);

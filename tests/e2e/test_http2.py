@@ -312,6 +312,17 @@ def test_a_refused_stream_is_sent_again_with_its_secret_and_body(eclusa, serve, 
     assert (record["bytes_up"], record["secret"]) == (len(body) + 4, "acme")
 
 
+def test_a_chunked_upload_that_has_ended_is_sent_again_too(serve, site):
+    stream = site.client(serve([site.rule()]), 1).begin("POST")
+    stream.send(b"body", end=True)
+    served = site.accept()
+    served.read_body()
+
+    served.cut(http2.REFUSED_STREAM)
+
+    assert site.answer(stream).body == b"body"
+
+
 def test_a_request_is_not_sent_again_if_it_may_have_been_read_or_is_not_kept(eclusa, serve, site):
     client = site.client(serve([site.rule()]))
 
