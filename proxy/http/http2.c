@@ -84,6 +84,8 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
         http2_stream_take_block(stream, ends);
     if (stream && ends)
         http2_stream_take_end(stream);
+    if (frame->hd.type == NGHTTP2_GOAWAY)
+        http2->wants_http1 = frame->goaway.error_code == NGHTTP2_HTTP_1_1_REQUIRED;
     if (frame->hd.type == NGHTTP2_GOAWAY || frame->hd.type == NGHTTP2_SETTINGS)
         task_post(http2->owner);
     return 0;
@@ -115,11 +117,12 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
 static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t code, void *context)
 {
     (void)session;
-    struct http2_stream *stream = stream_of(context, id);
+    const struct http2 *http2 = context;
+    struct http2_stream *stream = stream_of(http2, id);
     struct part failure = {
         .kind = PART_CUT,
         .unprocessed = code == NGHTTP2_REFUSED_STREAM || code == NGHTTP2_HTTP_1_1_REQUIRED,
-        .wants_http1 = code == NGHTTP2_HTTP_1_1_REQUIRED,
+        .wants_http1 = code == NGHTTP2_HTTP_1_1_REQUIRED || http2->wants_http1,
         .fault =
             code == NGHTTP2_REFUSED_STREAM ? "it turned the request away" : "the stream was reset",
     };

@@ -53,6 +53,7 @@ struct http2 {
     struct task task, *owner;
     struct timer linger;
     bool retired, dead;
+    bool wants_http1; /* the peer's GOAWAY has said so */
 
     LIST_HEAD(, http2_stream) streams;
     size_t stream_count;

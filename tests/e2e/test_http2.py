@@ -342,13 +342,17 @@ def test_a_request_is_not_sent_again_if_it_may_have_been_read_or_is_not_kept(ecl
     assert {(each["status"], each["decision"]) for each in records(eclusa, 4)} == {(502, "allow")}
 
 
-def test_an_origin_that_requires_http1_gets_the_request_in_that(serve, site):
+@pytest.mark.parametrize("by", ["reset", "goaway"])
+def test_an_origin_that_requires_http1_gets_the_request_in_that(serve, site, by):
     stream = site.client(serve([site.rule()])).begin("POST")
     stream.send(b"body", end=True)
     served = site.accept()
     served.read_body()
 
-    served.cut(http2.HTTP_1_1_REQUIRED)
+    if by == "reset":
+        served.cut(http2.HTTP_1_1_REQUIRED)
+    else:
+        served.peer.go_away(0, http2.HTTP_1_1_REQUIRED)
 
     request = site.answer(stream)
     assert (request.line, request.body) == ("POST / HTTP/1.1", b"body")
