@@ -47,7 +47,8 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
                    ? NGHTTP2_ERR_CALLBACK_FAILURE
                    : 0;
     struct http2_stream *stream = http2_stream_new(http2);
-    stream->id = frame->hd.stream_id;
+    stream->id = http2->newest = frame->hd.stream_id;
+    stream->began = http2->heard_at;
     return nghttp2_session_set_stream_user_data(session, stream->id, stream);
 }
 
@@ -228,6 +229,19 @@ static const char *read_frames(struct http2 *http2)
     return floods ? "it sent too many frames that do nothing" : "it broke the rules of HTTP/2";
 }
 
+/* No other frame can come until a head has ended, so a late one ends the session. */
+static const char *time_head(struct http2 *http2)
+{
+    struct http2_stream *stream = stream_of(http2, http2->newest);
+    bool unfinished = stream && !stream->announced;
+    timer_set(&http2->head_timer, unfinished ? stream->began + http2->head_patience : NEVER);
+    if (!unfinished || !timer_is_due(&http2->head_timer))
+        return NULL;
+    stream->failure = part_malformed(REQUEST_TIMEOUT, "its head took too long to arrive");
+    nghttp2_session_terminate_session(http2->session, NGHTTP2_NO_ERROR);
+    return "a head took too long to arrive";
+}
+
 static void service(struct task *task)
 {
     struct http2 *http2 = CONTAINER_OF(task, struct http2, task);
@@ -235,6 +249,8 @@ static void service(struct task *task)
     if (http2->dead)
         return;
     const char *failure = read_frames(http2);
+    if (!failure && http2->head_patience)
+        failure = time_head(http2);
     if (timer_is_set(&http2->linger) && timer_is_due(&http2->linger))
         http2_streams_end_lingering(http2);
     if (nghttp2_session_send(http2->session) != 0 && !failure)
@@ -264,6 +280,7 @@ struct http2 *http2_new(struct connection *connection, enum peer_role peer, stru
     http2->credited_at = http2->heard_at = clock_steady();
     TAILQ_INIT(&http2->arrivals);
     timer_init(&http2->linger, &http2->task);
+    timer_init(&http2->head_timer, &http2->task);
     (peer == PEER_CLIENT ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(
         &http2->session, callbacks(), http2, options());
 
@@ -281,6 +298,11 @@ struct http2 *http2_new(struct connection *connection, enum peer_role peer, stru
     return http2;
 }
 
+void http2_set_head_patience(struct http2 *http2, int64_t patience)
+{
+    http2->head_patience = patience;
+}
+
 void http2_free(struct http2 *http2)
 {
     if (!http2)
@@ -292,6 +314,7 @@ void http2_free(struct http2 *http2)
         head_free(first.head);
     task_cancel(&http2->task);
     timer_stop(&http2->linger);
+    timer_stop(&http2->head_timer);
     nghttp2_session_del(http2->session);
     http2_block_free(&http2->block);
     free(http2);

@@ -29,6 +29,9 @@ struct http2;
  * end. */
 struct http2 *http2_new(struct connection *connection, enum peer_role peer, struct task *owner);
 
+/* Facing a client: how long a request's head may take, once begun, before the session ends. */
+void http2_set_head_patience(struct http2 *http2, int64_t patience);
+
 /* Every stream has been released. It leaves the connection as it is. */
 void http2_free(struct http2 *http2);
 

@@ -51,7 +51,7 @@ struct http2 {
     struct connection *connection;
     enum peer_role peer;
     struct task task, *owner;
-    struct timer linger;
+    struct timer linger, head_timer;
     bool retired, dead;
     bool wants_http1; /* the peer's GOAWAY has said so */
 
@@ -59,6 +59,8 @@ struct http2 {
     size_t stream_count;
     TAILQ_HEAD(, http2_stream) arrivals;
     struct http2_block block; /* only one can be under way */
+    int32_t newest;           /* of a client's streams */
+    int64_t head_patience;
 
     int64_t credit, credited_at; /* for idle frames */
     int64_t heard_at;

@@ -11,6 +11,8 @@
 #include "common/head.h"
 #include "proxy/net/loop.h"
 
+#define REQUEST_TIMEOUT 408 /* the status of a fault that is only slowness */
+
 enum peer_role {
     PEER_CLIENT,
     PEER_ORIGIN,

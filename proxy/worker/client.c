@@ -116,6 +116,7 @@ static enum client_state follow_exchange(struct client *client)
 static enum client_state start_http2(struct client *client)
 {
     client->http2 = http2_new(client->connection, PEER_CLIENT, &client->task);
+    http2_set_head_patience(client->http2, worker.settings.timeouts.head);
     client->caller.multiplexed = true;
     timer_set_in(&client->timer, worker.settings.timeouts.keepalive);
     return CLIENT_MULTIPLEXED;

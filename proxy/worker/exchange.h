@@ -8,8 +8,6 @@
 #include "proxy/http/stream.h"
 #include "proxy/worker/caller.h"
 
-#define REQUEST_TIMEOUT 408 /* the status of a fault that is only slowness */
-
 /*
  * Starts on the stream's first part: a head, which it takes over, or the fault that came instead.
  * The exchange has the stream until it ends.

@@ -293,6 +293,18 @@ def test_each_stream_has_its_own_time_outs(eclusa, serve, site):
     assert eclusa.record(path="/late")["reason"] == "timeout"
 
 
+def test_a_head_that_is_never_finished_ends_its_connection(eclusa, serve, site):
+    proxy = serve([site.rule()], "--head-timeout", "1s")
+    near, far = site.download(site.client(proxy))
+    client = site.client(proxy)
+
+    client.send(http2.HEADERS, 0, 1, client.encoder.encode(client.pseudo()))
+
+    assert client.read_to_close() == http2.NO_ERROR
+    assert eclusa.record(reason="timeout")["status"] == 408
+    assert_flows(far, near)
+
+
 def test_a_stream_that_stalls_is_reset_and_an_unused_connection_closed(eclusa, serve, site):
     proxy = serve([site.rule()], "--idle-timeout", "500ms", "--keepalive-timeout", "500ms")
     unused = site.client(proxy)
