@@ -28,10 +28,16 @@ static int spend(struct http2 *http2)
 /* Pings, settings, resets, priorities and empty frames cost us work, and the peer almost none. */
 static int on_begin_frame(nghttp2_session *session, const nghttp2_frame_hd *frame, void *context)
 {
-    (void)session;
-    if (frame->type == NGHTTP2_DATA && frame->length)
-        earn(context, 2);
+    (void)session, (void)frame;
     return spend(context);
+}
+
+/* Unless it has this to call, nghttp2 skips a frame of unknown type without a word. */
+static int on_unknown_frame(nghttp2_session *session, void **payload, const nghttp2_frame_hd *frame,
+                            void *context)
+{
+    (void)session, (void)payload, (void)frame, (void)context;
+    return NGHTTP2_ERR_CANCEL;
 }
 
 static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame, void *context)
@@ -69,6 +75,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
 {
     (void)flags;
     struct http2_stream *stream = stream_of(context, id);
+    earn(context, 2);
     if (stream)
         http2_stream_take_data(stream, (struct slice){(const char *)data, length});
     return nghttp2_session_consume_connection(session, length) ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
@@ -164,6 +171,7 @@ static const nghttp2_session_callbacks *callbacks(void)
         return all;
     nghttp2_session_callbacks_new(&all);
     nghttp2_session_callbacks_set_on_begin_frame_callback(allocated(all), on_begin_frame);
+    nghttp2_session_callbacks_set_unpack_extension_callback(all, on_unknown_frame);
     nghttp2_session_callbacks_set_on_begin_headers_callback(all, on_begin_headers);
     nghttp2_session_callbacks_set_on_header_callback(all, on_header);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(all, on_data);
@@ -184,6 +192,8 @@ static const nghttp2_option *options(void)
     nghttp2_option_new(&all);
     nghttp2_option_set_no_auto_window_update(allocated(all), 1);
     nghttp2_option_set_no_closed_streams(all, 1);
+    for (unsigned type = NGHTTP2_CONTINUATION + 1; type <= UINT8_MAX; type++)
+        nghttp2_option_set_user_recv_extension_type(all, (uint8_t)type);
     nghttp2_option_set_peer_max_concurrent_streams(all, HTTP2_STREAMS_MAX);
     nghttp2_option_set_max_send_header_block_length(all, 2 * HEAD_SIZE_MAX);
 #ifdef HAVE_NGHTTP2_OPTION_SET_STREAM_RESET_RATE_LIMIT

@@ -145,6 +145,8 @@ FLOODS = {
     "priorities": lambda peer: frame(http2.PRIORITY, 0, 1, bytes(5)),
     "window updates": lambda peer: frame(http2.WINDOW_UPDATE, 0, 1, number(1)),
     "empty data": lambda peer: frame(http2.DATA, 0, 1),
+    "padding alone": lambda peer: frame(http2.DATA, http2.PADDED, 1, bytes(1)),
+    "unknown frames": lambda peer: frame(0x42),
 }
 
 
@@ -167,6 +169,19 @@ def test_a_client_that_floods_is_cut_off_and_no_other(serve, site):
         assert flood(client, make_round) == http2.ENHANCE_YOUR_CALM, name
         assert served.read_reset() == http2.CANCEL
     assert_flows(far, near)
+
+
+def test_padding_and_unknown_frames_are_skipped(serve, site):
+    near = site.client(serve([site.rule()])).begin("POST")
+    far = site.accept()
+    far.send_head()
+
+    for sender, receiver in (near, far), (far, near):
+        for kind in 0x0a, 0x10, 0x42:
+            sender.peer.send(kind, 0, 0, b"anything")
+        sender.peer.send(http2.DATA, http2.PADDED, sender.id, b"\3body\0\0\0")
+        assert receiver.read(4) == b"body"
+        assert_flows(sender, receiver)
 
 
 def test_a_head_that_is_continued_without_end_is_cut_off(eclusa, serve, site):
