@@ -100,19 +100,28 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 }
 
 /* nghttp2 resets the stream itself. Its own account of why may quote a header's value. */
+static void note_breach(struct http2_stream *stream)
+{
+    if (stream && !stream->failure.kind)
+        stream->failure = part_faulty("it breaks the rules of HTTP/2");
+}
+
 static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame, int error,
                             void *context)
 {
     (void)session;
-    struct http2_stream *stream = stream_of(context, frame->hd.stream_id);
-    if (stream && !stream->failure.kind && error != NGHTTP2_ERR_STREAM_CLOSED)
-        stream->failure = part_faulty("it breaks the rules of HTTP/2");
+    if (error != NGHTTP2_ERR_STREAM_CLOSED)
+        note_breach(stream_of(context, frame->hd.stream_id));
     return spend(context);
 }
 
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
     (void)session;
+    /* This is the only sign of a body that disagrees with its length. */
+    if (frame->hd.type == NGHTTP2_RST_STREAM &&
+        frame->rst_stream.error_code == NGHTTP2_PROTOCOL_ERROR)
+        note_breach(stream_of(context, frame->hd.stream_id));
     if (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA)
         return 0;
     earn(context, 4);

@@ -487,7 +487,7 @@ def test_no_head_in_http2_becomes_another_request_in_http1(eclusa, origin, serve
     assert client.get().status == 200
 
 
-def test_no_body_in_http2_becomes_another_request_in_http1(make_origin, serve):
+def test_no_body_in_http2_becomes_another_request_in_http1(eclusa, make_origin, serve):
     site = Site(make_origin, 1)
     client = site.client(serve([site.rule()]))
     smuggled = SMUGGLED.encode()
@@ -505,6 +505,7 @@ def test_no_body_in_http2_becomes_another_request_in_http1(make_origin, serve):
 
         assert near.read_reset() == http2.PROTOCOL_ERROR
         assert far.wire.read_to_close() == b""
+    assert {each["reason"] for each in records(eclusa, 7)} == {"bad_request"}
 
     near = client.begin("GET", end=False)
     near.send(b"0\r\n\r\n" + smuggled)
