@@ -37,7 +37,7 @@ struct field {
 
 enum body {
     BODY_NONE,
-    BODY_SIZED,       /* `length` bytes, at least one */
+    BODY_SIZED,       /* `length` bytes: at least one, except in a reply that may have trailers */
     BODY_STREAMED,    /* ends when its sender says so, perhaps with trailers */
     BODY_UNTIL_CLOSE, /* ends with the connection: an old-style reply, or a tunnel */
 };

@@ -142,6 +142,9 @@ static flaw check_reply(struct head *head, const struct envelope *envelope)
                            !envelope->framed   ? BODY_UNTIL_CLOSE
                            : envelope->goes_on ? BODY_STREAMED
                                                : BODY_NONE);
+    /* Trailers may follow even a length of nothing. */
+    if (envelope->goes_on && head->body == BODY_NONE)
+        head->body = BODY_SIZED;
     if (head->status < 200 || head->status == 204)
         head->length = 0;
     if (head->status < 200 || head->status == 204 || head->status == 304)

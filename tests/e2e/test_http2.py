@@ -205,6 +205,21 @@ def test_what_one_version_leaves_unsaid_is_said_in_the_other(make_origin, serve,
     assert stream.read_message().get("Content-Length") == "0"
 
 
+def test_trailers_follow_a_reply_of_any_length(serve, site):
+    proxy = serve([site.rule()])
+
+    for version in 1, 2:
+        client = site.client(proxy, version)
+        for body, trailers in (b"", [("x-sum", "0")]), (b"ok", [("x-sum", "2")]), (b"ok", []):
+            near, far = client.begin(), site.accept()
+            far.send_head(200, {"content-length": len(body)})
+            far.send(body)
+            far.end(trailers)
+
+            reply = near.read_message()
+            assert (reply.body, reply.trailers) == (body, trailers if version == 2 else [])
+
+
 def test_a_refused_head_has_no_body(serve, site):
     stream = site.client(serve([site.rule(methods=["POST"])])).begin("HEAD")
 
