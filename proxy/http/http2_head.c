@@ -36,6 +36,7 @@ void http2_block_add(struct http2_block *block, struct slice name, struct slice 
     /* RFC 9113, section 8.2.3. */
     buffer_add_string(&block->cookies, buffer_length(&block->cookies) ? "; " : "");
     buffer_add(&block->cookies, value);
+    block->cookies_sensitive |= sensitive;
 }
 
 struct pseudo_fields {
@@ -119,7 +120,7 @@ static flaw read_block(struct head *head, const struct http2_block *block, struc
 struct part http2_block_finish(struct http2_block *block, enum block kind, bool ends)
 {
     if (buffer_length(&block->cookies))
-        add_field(block, SLICE("cookie"), buffer_slice(&block->cookies), false);
+        add_field(block, SLICE("cookie"), buffer_slice(&block->cookies), block->cookies_sensitive);
     struct slice text = buffer_slice(&block->text);
     CLEANUP(head_free_at)
     struct head *head =
@@ -135,6 +136,7 @@ void http2_block_clear(struct http2_block *block)
     buffer_truncate(&block->fields, 0);
     buffer_free(&block->cookies);
     block->size = 0;
+    block->cookies_sensitive = false;
     block->wrong = NULL;
 }
 

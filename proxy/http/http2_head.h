@@ -10,6 +10,7 @@ struct http2_block {
     struct buffer text, cookies;
     struct buffer fields; /* where each lies in the text */
     size_t size;
+    bool cookies_sensitive;
     flaw wrong;
 };
 

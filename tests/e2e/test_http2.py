@@ -244,6 +244,16 @@ def test_secrets_are_never_indexed_and_do_not_pass_in_trailers(eclusa, serve, si
     assert KEY not in str(site.peers[0].decoder.header_table.dynamic_entries)
 
 
+def test_cookies_stay_unindexed_if_their_sender_kept_one_so(serve, site):
+    client = site.client(serve([site.rule()]))
+    session, plain = NeverIndexedHeaderTuple("cookie", "s=1"), ("cookie", "theme=" + "a" * 30)
+
+    private = site.answer(client.begin("GET", "/", [session, plain]))
+    public = site.answer(client.begin("GET", "/", [plain]))
+
+    assert (private.unindexed, public.unindexed) == ({"cookie"}, set())
+
+
 def test_one_sandboxs_requests_share_a_connection_and_anothers_never_do(serve, site):
     proxy = serve([site.rule()])
     wire, _ = Guest.create(proxy, "other").try_connect(site.origin.authority)
