@@ -46,8 +46,11 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     http2_block_clear(&http2->block);
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
-    /* One that the client has reset counts until its exchange has ended. */
-    if (http2->stream_count >= 2 * (size_t)HTTP2_STREAMS_MAX)
+    /*
+     * One that the client has reset counts until its exchange has ended. And a GOAWAY that still
+     * waits to be sent will say that no later one was acted on.
+     */
+    if (http2->retired || http2->stream_count >= 2 * (size_t)HTTP2_STREAMS_MAX)
         return nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, frame->hd.stream_id,
                                          NGHTTP2_REFUSED_STREAM)
                    ? NGHTTP2_ERR_CALLBACK_FAILURE

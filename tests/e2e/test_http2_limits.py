@@ -19,14 +19,14 @@ def site(make_origin):
     return Site(make_origin)
 
 
-def fill(sender, settle):
+def fill(sender, settle, most=2 * MIB):
     """Sends until the proxy gives no more credit, and returns how much that was."""
     sent = 0
     while sender.room:
         while sender.room:
             sent += sender.room
             sender.send(bytes(sender.room))
-        assert sent < 2 * MIB
+        assert sent < most
         settle()
     return sent
 
@@ -354,6 +354,24 @@ def test_sigterm_lets_streams_end_and_takes_no_more(eclusa, serve, site):
     assert proxy.process.wait(PATIENCE) == 0
     assert len(far.peer.streams) == 1
     assert "reason" not in eclusa.record(kind="http", path="/begun")
+
+
+def test_a_request_behind_a_goaway_that_waits_to_be_sent_is_not_acted_on(serve, site):
+    proxy = serve([site.rule()])
+    idle, other = site.client(proxy), site.client(proxy)
+    client = site.client(proxy, settings={http2.INITIAL_WINDOW: 1 << 30})
+    (near, far), upload, sink = site.download(client), client.begin("PUT"), site.accept()
+    fill(far, lambda: [site.answer(other.begin()) for _ in range(2)], most=32 * MIB)
+
+    proxy.process.terminate()
+    idle.read_to_close()
+    client.begin("POST", "/late", end=True)
+    for _ in range(2):
+        assert_flows(upload, sink)
+
+    client.until(lambda: client.goaway)
+    assert client.goaway == (upload.id, http2.NO_ERROR)
+    assert not site.poll()
 
 
 def test_the_end_of_a_drain_cuts_the_streams_that_are_left(eclusa, serve, site):
