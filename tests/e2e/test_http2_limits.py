@@ -132,6 +132,11 @@ def test_a_connection_has_a_hundred_streams_at_once(serve, site):
     assert site.answer(client.begin())
 
 
+def begin_head(client):
+    client.until(lambda: client.settings)  # or their acknowledgement would interrupt it
+    client.send(http2.HEADERS, 0, 1, client.encoder.encode(client.pseudo()))
+
+
 def reset_at_once(client):
     stream = client.new_stream()
     return (client.block(stream.id, client.pseudo(), end=True)
@@ -152,6 +157,7 @@ FLOODS = {
 
 def flood(peer, make_round):
     """Returns the code of the GOAWAY, or None if the connection ended without one."""
+    peer.until(lambda: peer.settings)
     with contextlib.suppress(*ENDED):
         peer.wire.send(b"".join(make_round(peer) for _ in range(3000)))
     return peer.read_to_close()
@@ -186,7 +192,7 @@ def test_padding_and_unknown_frames_are_skipped(serve, site):
 
 def test_a_head_that_is_continued_without_end_is_cut_off(eclusa, serve, site):
     client = site.client(serve([site.rule()]))
-    client.send(http2.HEADERS, 0, 1, client.encoder.encode(client.pseudo()))
+    begin_head(client)
 
     assert flood(client, lambda peer: frame(http2.CONTINUATION, 0, 1))
     assert eclusa.record(reason="bad_request") and not site.origin.connections
@@ -313,7 +319,7 @@ def test_a_head_that_is_never_finished_ends_its_connection(eclusa, serve, site):
     near, far = site.download(site.client(proxy))
     client = site.client(proxy)
 
-    client.send(http2.HEADERS, 0, 1, client.encoder.encode(client.pseudo()))
+    begin_head(client)
 
     assert client.read_to_close() == http2.NO_ERROR
     assert eclusa.record(reason="timeout")["status"] == 408
@@ -360,7 +366,8 @@ def test_a_request_behind_a_goaway_that_waits_to_be_sent_is_not_acted_on(serve, 
     proxy = serve([site.rule()])
     idle, other = site.client(proxy), site.client(proxy)
     client = site.client(proxy, settings={http2.INITIAL_WINDOW: 1 << 30})
-    (near, far), upload, sink = site.download(client), client.begin("PUT"), site.accept()
+    _, far = site.download(client)
+    upload, sink = client.begin("PUT"), site.accept()
     fill(far, lambda: [site.answer(other.begin()) for _ in range(2)], most=32 * MIB)
 
     proxy.process.terminate()
