@@ -11,6 +11,10 @@ static enum relay_result give_up(struct relay *relay, enum reason reason, struct
 
 static enum relay_result blame_client(struct relay *relay, struct part part)
 {
+    /* In HTTP/2 a reply's end can come after its last byte, and a client need not wait for it. */
+    if (part.kind == PART_CUT && relay->up == LEG_DONE && relay->sized &&
+        relay->bytes_down == relay->length)
+        return RELAY_FINISHED;
     return give_up(relay, part.kind == PART_MALFORMED ? REASON_BAD_REQUEST : REASON_CLIENT_CLOSED,
                    part);
 }
@@ -125,6 +129,8 @@ static enum relay_result move_up(struct relay *relay)
 static void note_reply(struct relay *relay, const struct head *reply)
 {
     forget_body(relay);
+    relay->sized = reply->body == BODY_SIZED;
+    relay->length = reply->length;
     relay->grpc = reply->status == 200 && reply->body == BODY_STREAMED && head_is_grpc(reply);
     if (reply->status >= 200 || reply->websocket)
         relay->status = reply->status;
@@ -184,6 +190,8 @@ enum relay_result relay_run(struct relay *relay)
         stream_room(relay->client) == ROOM_NEVER)
         return RELAY_FINISHED; /* as a gRPC client does, once it has its status */
     enum relay_result down = up == RELAY_FAILED ? up : move_down(relay);
+    if (down == RELAY_FINISHED)
+        return down;
     /* A WebSocket's first frames may have been waiting behind its handshake. */
     if (down == RELAY_FAILED || (relay->tunnel != was_tunnel && move_up(relay) == RELAY_FAILED))
         return RELAY_FAILED;

@@ -28,6 +28,8 @@ struct relay {
     enum leg up, down;
     unsigned status; /* of the head that the client has been sent; 0 before that */
     uint64_t bytes_up, bytes_down;
+    bool sized; /* the reply's body is of `length` bytes */
+    uint64_t length;
     bool client_silent; /* it has closed its side, and may have gone */
 
     bool keeps_body; /* `body` is all that has gone up */

@@ -412,6 +412,19 @@ def test_a_whole_reply_counts_though_the_origin_then_stops_the_upload(eclusa, se
     assert "reason" not in eclusa.record(method="PUT")
 
 
+def test_a_client_that_leaves_with_the_whole_body_is_not_recorded_as_cut(eclusa, serve, site):
+    proxy = serve([site.rule()])
+
+    for version in 1, 2:
+        near, far = site.client(proxy, version).begin("GET", f"/{version}"), site.accept()
+        far.send_head(200, {"content-length": 4})
+        near.read_head()
+        assert_flows(far, near)
+        near.cut()
+
+        assert "reason" not in eclusa.record(kind="http", path=f"/{version}")
+
+
 def test_a_refusal_ends_its_own_stream_and_takes_the_rest_of_the_upload(serve, site):
     client = site.client(serve([site.rule(methods=["GET"])]))
     near, far = site.download(client)
