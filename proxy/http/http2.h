@@ -54,4 +54,4 @@ bool http2_has_room(const struct http2 *http2);
 struct stream *http2_open(struct http2 *http2);
 
 /* A message that was sent whole still goes out. Any other is reset. */
-void http2_release(struct stream *stream);
+void http2_release(struct stream *outside);

@@ -353,9 +353,8 @@ struct http2_stream *http2_stream_new(struct http2 *http2)
 {
     static const struct stream_methods methods = {watch, receive, room, send_part, release};
     struct http2_stream *stream = allocate(sizeof *stream);
-    stream->stream.methods = &methods;
-    stream->http2 = http2;
-    stream->window = HTTP2_WINDOW_FIRST;
+    *stream = (struct http2_stream){
+        .stream.methods = &methods, .http2 = http2, .window = HTTP2_WINDOW_FIRST};
     LIST_INSERT_HEAD(&http2->streams, stream, link);
     http2->stream_count++;
     return stream;
