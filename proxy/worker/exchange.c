@@ -377,7 +377,7 @@ static enum stage await_scout(struct exchange *exchange)
     if (exchange->scout.state == SCOUT_WAITING && !timer_is_due(&exchange->timer))
         return STAGE_AWAIT_SCOUT;
     scout_end(&exchange->scout);
-    exchange->has_waited = true;
+    exchange->has_waited = !scout_may_wait_again(&exchange->scout);
     exchange->needs_new = false;
     return STAGE_DECIDE_ON_ADDRESSES;
 }
@@ -435,7 +435,9 @@ static enum stage verify(struct exchange *exchange)
 {
     const char *failure;
     if (upstream_is_ready(exchange->upstream, &failure)) {
-        if (!upstream_is_multiplexed(exchange->upstream))
+        if (upstream_is_multiplexed(exchange->upstream))
+            scout_report_http2(&exchange->scout);
+        else
             scout_report_http1(&exchange->scout);
         scout_end(&exchange->scout);
 

@@ -17,6 +17,8 @@ bool scout_set_out(struct scout *scout, const struct route *route, struct task *
     struct table_entry *first = table_find(&ahead, SLICE_OF_BYTES(scout->origin));
     scout->state = first ? SCOUT_WAITING : SCOUT_AHEAD;
     scout->task = task;
+    scout->rounds++;
+    scout->found_http2 = false;
     if (first)
         LIST_INSERT_HEAD(&CONTAINER_OF(first, struct scout, entry)->followers, scout, link);
     else
@@ -28,6 +30,18 @@ void scout_report_http1(const struct scout *scout)
 {
     if (scout->state == SCOUT_AHEAD)
         *memory_of(scout) = scout->origin;
+}
+
+void scout_report_http2(const struct scout *scout)
+{
+    struct scout *follower;
+    LIST_FOREACH(follower, &scout->followers, link)
+        follower->found_http2 = true;
+}
+
+bool scout_may_wait_again(const struct scout *scout)
+{
+    return scout->found_http2 && scout->rounds < SCOUT_ROUNDS_MAX;
 }
 
 void scout_end(struct scout *scout)

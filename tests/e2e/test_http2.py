@@ -272,6 +272,18 @@ def test_one_sandboxs_requests_share_a_connection_and_anothers_never_do(serve, s
     assert all(stream.read_message().body == path.encode() for path, stream in streams.items())
 
 
+def test_a_burst_that_overflows_one_connection_shares_the_next(serve, site):
+    proxy = serve([site.rule()])
+    clients = [site.client(proxy) for _ in range(3)]
+    bursts = [b"".join(client.block(client.new_stream().id, client.pseudo(), end=True)
+                       for _ in range(100)) for client in clients]
+
+    for client, burst in zip(clients, bursts):
+        client.wire.send(burst)
+
+    assert len({site.accept().peer for _ in range(300)}) == 3
+
+
 def test_requests_past_the_origins_limit_on_streams_get_another_connection(make_origin, serve):
     site = Site(make_origin, settings={http2.MAX_STREAMS: 2})
     client = site.client(serve([site.rule()]))
