@@ -1,5 +1,6 @@
 """What bounds an HTTP/2 peer, and what becomes of open streams when the operator acts."""
 import contextlib
+import resource
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -299,6 +300,22 @@ def test_limits_count_each_stream_as_a_request_and_all_as_one_connection(eclusa,
     assert (near.read_reset(), len(near.data), near.ended) == (http2.INTERNAL_ERROR, 88, False)
     assert client.get().refusal == (429, "budget_spent")
     assert eclusa.record(kind="http", path="/0")["reason"] == "budget_spent"
+
+
+def test_streams_count_towards_a_sandboxs_share_of_a_worker(make_origin, serve):
+    site = Site(make_origin, 1)
+    proxy = serve([site.rule()], preexec_fn=lambda: (
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))))
+    wire, _ = Guest.create(proxy, "other").try_connect(site.origin.authority)
+    greedy = speak(proxy, wire, site.origin)
+
+    streams = [greedy.begin("GET", "/greedy") for _ in range(100)]
+
+    assert streams[-1].read_message().refusal == (503, "overloaded")
+    modest = site.client(proxy).begin()
+    next(served for served in (site.accept() for _ in streams)
+         if served.request.target == "/").reply()
+    assert modest.read_message().status == 200
 
 
 def test_each_stream_has_its_own_time_outs(eclusa, serve, site):
