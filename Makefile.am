@@ -1,4 +1,4 @@
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) $(LIBRARIES_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) $(LIBRARIES_CFLAGS) $(CURL_CFLAGS)
 AM_CFLAGS = -std=gnu11 $(WARNINGS) $(BUILD_CFLAGS)
 AM_LDFLAGS = $(BUILD_LDFLAGS)
 ARFLAGS = cr
@@ -60,7 +60,9 @@ eclusa_SOURCES = \
 	cli/sarif.c cli/sarif.h \
 	cli/secret.c \
 	cli/secret_import.c \
+	cli/secret_ls.c cli/secret_ls.h \
 	cli/secret_rekey.c \
+	cli/secret_source.c cli/secret_source.h \
 	cli/serve.c cli/serve.h \
 	cli/shelf.c cli/shelf.h
 
@@ -152,6 +154,8 @@ libeclusa_a_SOURCES = \
 	policy/import/write.c \
 	secrets/aws_keys.c secrets/aws_keys.h \
 	secrets/change.c secrets/change.h \
+	secrets/fetch.c secrets/fetch.h \
+	secrets/fetch_local.c \
 	secrets/form.c secrets/form.h \
 	secrets/inject.c secrets/inject.h \
 	secrets/key_command.c secrets/key_command.h \
@@ -161,10 +165,12 @@ libeclusa_a_SOURCES = \
 	secrets/mask.c secrets/mask.h \
 	secrets/master_key.c secrets/master_key.h \
 	secrets/proxy_password.c secrets/proxy_password.h \
+	secrets/renew.c secrets/renew.h \
 	secrets/seal.c secrets/seal.h \
 	secrets/secret.c secrets/secret.h \
 	secrets/service.c secrets/service.h \
 	secrets/sigv4.c secrets/sigv4.h \
+	secrets/source.c secrets/source.h \
 	secrets/store.c secrets/store.h \
 	secrets/value.h \
 	certs/ca.c certs/ca.h \
@@ -237,6 +243,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/audit_log.c proxy/keeper/audit_log.h \
 	proxy/keeper/auditor.c \
 	proxy/keeper/clerk_protocol.h \
+	proxy/keeper/courier.c \
 	proxy/keeper/crew.c \
 	proxy/keeper/errands.c \
 	proxy/keeper/geography.c \
@@ -250,6 +257,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/residents.c \
 	proxy/keeper/rules.c \
 	proxy/keeper/signer.c \
+	proxy/keeper/sources.c \
 	proxy/keeper/spawn.c \
 	proxy/keeper/state.h \
 	proxy/keeper/status.c \

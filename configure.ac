@@ -23,6 +23,9 @@ LIBS="$LIBRARIES_LIBS $LIBS"
 AC_CHECK_FUNCS([nghttp2_option_set_stream_reset_rate_limit])
 LIBS=$saved_LIBS
 
+# libcurl is loaded only when a secret's source needs it, so only its header is wanted here.
+PKG_CHECK_MODULES([CURL], [libcurl >= 7.77])
+
 # Debian's pytest is for Debian's python3, which may not be the first on the PATH.
 AC_ARG_VAR([PYTHON], [the Python 3 that runs the tests and the benchmark])
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin:$PATH])

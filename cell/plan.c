@@ -3,6 +3,7 @@
 #include "cell/network.h"
 #include "common/file.h"
 #include "policy/revision.h"
+#include "secrets/renew.h"
 
 #include <glob.h>
 #include <pwd.h>
@@ -274,6 +275,31 @@ static bool guard_own_files(struct view *view, const struct wishes *wishes, stru
     return true;
 }
 
+/* Whether a command could make something at a path where nothing is. */
+static bool can_create(const struct view *view, const char *path)
+{
+    CLEANUP(string_free) char *parent = path_parent(path);
+    return file_exists(parent) ? !view_keeps_safe(view, parent) : can_create(view, parent);
+}
+
+/* Any instance of the home may read or run these, outside every sandbox. */
+static bool guard_sources(struct view *view, const struct home *home, struct error *error)
+{
+    SCOPED_BUFFER(entries);
+    if (!source_guards_read(home->directory, &entries, error))
+        return false;
+    for (struct slice rest = buffer_slice(&entries), entry; slice_cut(rest, '\0', &entry, &rest);) {
+        const char *path = slice_after(entry, 1).data;
+        enum sight_kind kind = entry.data[0] == GUARD_HIDE ? SIGHT_HIDDEN : SIGHT_LOCKED;
+        if (!view_guard(view, kind, path, "a secret's source", true) && can_create(view, path))
+            return fail(error,
+                        "a secret's source names %s, which is missing, and the command could "
+                        "make it; put it back, or set that secret again",
+                        path);
+    }
+    return true;
+}
+
 static void add_settings(struct view *view, const struct wishes *wishes)
 {
     CLEANUP(string_free) char *bundle = home_file(wishes->home, CA_BUNDLE_FILE);
@@ -323,7 +349,7 @@ bool plan_view(struct view *view, const struct wishes *wishes, struct error *err
     hide_listening_sockets(view);
     for (size_t i = 0; i < COUNT_OF(system_secrets); i++)
         plan_hide_matches(view, "", system_secrets[i], "the system's own secrets");
-    if (!guard_own_files(view, wishes, error))
+    if (!guard_own_files(view, wishes, error) || !guard_sources(view, wishes->home, error))
         return false;
     for (size_t i = 0; i < wishes->hide.count; i++)
         if (!hide_chosen(view, wishes->hide.items[i], error))

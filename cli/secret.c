@@ -1,7 +1,8 @@
-/* eclusa secret set, ls and rm */
+/* eclusa secret set and rm */
 #include "cli/prompt.h"
+#include "cli/secret_ls.h"
+#include "cli/secret_source.h"
 #include "cli/shelf.h"
-#include "common/head.h"
 #include "common/text.h"
 #include "policy/policy.h"
 #include "policy/preset.h"
@@ -10,7 +11,7 @@
 
 static struct secret_request request;
 static const char *token, *sandbox_name;
-static bool wants_json, ignored;
+static bool ignored;
 
 static void add_hosts(struct buffer *out, const struct secret *secret)
 {
@@ -62,10 +63,14 @@ static void advise_rule(const struct secret *secret, const json_t *replies)
 }
 
 /* Everything that can be refused without the value is, before anyone is asked to type it. */
-static bool get_value(struct invocation *invocation, const struct secret_change *change,
-                      struct buffer *value)
+static bool get_value(struct invocation *invocation, struct secret_change *change,
+                      struct source_draft *draft, struct buffer *value)
 {
     struct error *error = &invocation->error;
+    if (!source_options_read(draft, change, sandbox_name, error))
+        return false;
+    if (token && change->source.kind)
+        return fail(error, "the value comes from its source, so leave out --token");
     if (token) {
         report("warning: other users could see this value in `ps`, and it may be in your shell's "
                "history; pipe it in instead");
@@ -75,7 +80,9 @@ static bool get_value(struct invocation *invocation, const struct secret_change 
     CLEANUP(shelf_close) struct shelf shelf;
     return shelf_open(&shelf, invocation, sandbox_name, false) &&
            secret_change_check(shelf.secrets, change, error) &&
-           (token || prompt_for_secret(invocation, "Value", change->name, value));
+           (change->source.kind
+                ? source_draft_complete(draft, invocation, change, value)
+                : token || prompt_for_secret(invocation, "Value", change->name, value));
 }
 
 static char *place_of(const struct invocation *invocation)
@@ -88,10 +95,11 @@ static char *place_of(const struct invocation *invocation)
 static enum status set(struct invocation *invocation)
 {
     struct secret_change change;
+    CLEANUP(source_draft_free) struct source_draft draft = {0};
     SECRET_BUFFER(value);
     request.name = invocation->operands[0];
     if (!secret_request_read(&request, &change, &invocation->error) ||
-        !get_value(invocation, &change, &value))
+        !get_value(invocation, &change, &draft, &value))
         return STATUS_FAILED;
     CLEANUP(shelf_close) struct shelf shelf;
     if (!shelf_open(&shelf, invocation, sandbox_name, true) ||
@@ -112,7 +120,7 @@ static enum status set(struct invocation *invocation)
     if (status == STATUS_YES && !sandbox_name && !slice_is(secret->name, PROXY_PASSWORD) &&
         !is_granted(&invocation->home, replies, secret->name))
         advise_rule(secret, replies);
-    return status;
+    return status == STATUS_YES ? source_report(secret, replies) : status;
 }
 
 static enum status rm(struct invocation *invocation)
@@ -145,82 +153,6 @@ static enum status rm(struct invocation *invocation)
     return shelf_announce(&shelf, invocation, "secret_rm", &removed, &replies);
 }
 
-static json_t *describe(const struct secret *secret)
-{
-    json_t *host_list = json_array(), *forms = json_object(), *variable_list = json_array();
-    for (size_t i = 0; i < secret->binding_count; i++) {
-        struct form form = secret->bindings[i].form;
-        json_t *host = json_slice(secret->bindings[i].host);
-        json_object_set_new(forms, json_string_value(host),
-                            json_pack("{so}", form_kind_name(form), json_slice(form.text)));
-        json_array_append_new(host_list, host);
-    }
-    for (struct slice rest = secret->variables, name; http_list_next(&rest, &name);)
-        json_array_append_new(variable_list, json_slice(name));
-
-    SCOPED_BUFFER(updated);
-    clock_format(&updated, secret->updated);
-    return json_pack("{so sI ss so so so so so*}", "name", json_slice(secret->name), "version",
-                     (json_int_t)secret->version, "updated", buffer_string(&updated), "hosts",
-                     host_list, "forms", forms, "env", variable_list, "placeholder",
-                     json_slice(secret->placeholder), "service",
-                     secret->service.length ? json_slice(secret->service) : NULL);
-}
-
-static int compare_names(const void *left, const void *right)
-{
-    return slice_compare(((const struct secret *)left)->name, ((const struct secret *)right)->name);
-}
-
-static void print_table(const struct secret *secrets, size_t count)
-{
-    int name_width = (int)strlen("NAME"), variables_width = (int)strlen("ENV");
-    for (size_t i = 0; i < count; i++) {
-        name_width = LARGER(name_width, (int)secrets[i].name.length);
-        variables_width = LARGER(variables_width, (int)secrets[i].variables.length);
-    }
-    print_line("%-*s  VERSION  %-10s  %-*s  HOSTS", name_width, "NAME", "UPDATED", variables_width,
-               "ENV");
-    for (const struct secret *secret = secrets; secret < secrets + count; secret++) {
-        SCOPED_BUFFER(updated);
-        SCOPED_BUFFER(list);
-        clock_format(&updated, secret->updated);
-        add_hosts(&list, secret);
-        struct slice shown = secret->variables.length ? secret->variables : SLICE("-");
-        print_line("%-*.*s  %7u  %.10s  %-*.*s  %s", name_width, SLICE_ARGS(secret->name),
-                   secret->version, buffer_string(&updated), variables_width, SLICE_ARGS(shown),
-                   buffer_string(&list));
-    }
-}
-
-static enum status ls(struct invocation *invocation)
-{
-    CLEANUP(shelf_close) struct shelf shelf;
-    if (!shelf_open(&shelf, invocation, sandbox_name, false))
-        return STATUS_FAILED;
-
-    SCOPED_BUFFER(list);
-    SECRETS_FOREACH(secret, shelf.secrets)
-        BUFFER_PUSH(&list, *secret);
-    struct secret *sorted = BUFFER_ITEMS(&list, struct secret);
-    size_t count = BUFFER_COUNT(&list, struct secret);
-    if (sorted)
-        qsort(sorted, count, sizeof *sorted, compare_names);
-
-    if (wants_json) {
-        CLEANUP(json_decref_at) json_t *array = allocated(json_array());
-        for (size_t i = 0; sorted && i < count; i++)
-            json_array_append_new(array, describe(&sorted[i]));
-        print_json(array);
-    } else if (sorted) {
-        print_table(sorted, count);
-    } else {
-        CLEANUP(string_free) char *place = place_of(invocation);
-        report("no secrets in %s; add one with `eclusa secret set`", place);
-    }
-    return STATUS_YES;
-}
-
 static void print_services(void)
 {
     printf("\nKnown services:\n");
@@ -244,6 +176,7 @@ static const struct command set_command = {
         "and variables, and reaches every running instance before the command returns.",
     .print_more_help = print_services,
     .example = "gh auth token | eclusa secret set github\n"
+               "eclusa secret set github --command 'gh auth token' --refresh 50m\n"
                "eclusa secret set acme --host api.acme.example --header 'X-Api-Key: {}' < key.txt",
     .options =
         (struct option[]){
@@ -267,19 +200,8 @@ static const struct command set_command = {
              &ignored, .letter = 'g'},
             {0},
         },
+    .more_options = source_options,
     .run = set,
-};
-
-static const struct command ls_command = {
-    .name = "ls",
-    .summary = "List the secrets, without their values",
-    .example = "eclusa secret ls --json",
-    .options =
-        (struct option[]){{"sandbox", "NAME", "this sandbox's own, instead of the shared ones",
-                           take_string, &sandbox_name},
-                          JSON_OPTION(&wants_json),
-                          {0}},
-    .run = ls,
 };
 
 static const struct command rm_command = {
@@ -300,7 +222,8 @@ static const struct command rm_command = {
 const struct command secret_command = {
     .name = "secret",
     .summary = "Manage the encrypted store; no command prints a value",
-    .subcommands = (const struct command *const[]){&set_command, &ls_command, &rm_command,
-&secret_import_command, &secret_rekey_command, NULL},
+    .subcommands =
+        (const struct command *const[]){&set_command, &secret_ls_command, &rm_command,
+                                        &secret_import_command, &secret_rekey_command, NULL},
     .example = "eclusa secret set anthropic",
 };

@@ -1,6 +1,7 @@
 #include "cli/shelf.h"
 
 #include "common/file.h"
+#include "secrets/renew.h"
 #include "secrets/store.h"
 
 static bool lock(struct shelf *shelf, const struct home *home, bool of_sandbox, struct error *error)
@@ -42,7 +43,8 @@ bool shelf_save(struct shelf *shelf, struct invocation *invocation)
     bool saved =
         shelf->sandbox
             ? registry_update(&shelf->registry, shelf->sandbox, &invocation->error)
-            : store_write(home->directory, &home->keyring, &shelf->shared, &invocation->error);
+            : source_guards_write(home->directory, &shelf->shared, &invocation->error) &&
+                  store_write(home->directory, &home->keyring, &shelf->shared, &invocation->error);
     unlock(shelf);
     return saved;
 }

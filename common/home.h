@@ -11,4 +11,6 @@
 #define AUDIT_FILE "audit.jsonl"
 #define INSTANCES_DIRECTORY "instances"
 #define SANDBOXES_DIRECTORY "sandboxes"
+#define SOURCES_DIRECTORY "sources"
+#define SOURCE_GUARDS_FILE "sources.paths"
 #define PROJECTS_DIRECTORY "projects"

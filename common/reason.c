@@ -41,6 +41,8 @@ static const struct reason_info reasons[REASON_COUNT] = {
     [REASON_SECRET_MISSING] = DENIED("secret_missing", "the secret for this is not in the store"),
     [REASON_SECRET_NOT_BOUND] = DENIED("secret_not_bound", "the secret may not go to this host"),
     [REASON_SECRET_AMBIGUOUS] = DENIED("secret_ambiguous", "several secrets could apply"),
+    [REASON_SECRET_UNAVAILABLE] = FAILED("secret_unavailable", 503, "proxy_internal_error",
+                                         "the secret for this has no current value"),
     [REASON_OWN_CREDENTIAL] = DENIED("own_credential", "the request has a credential of its own"),
 
     [REASON_DNS_FAILED] = FAILED("dns_failed", 502, "dns_error", "the name did not resolve"),

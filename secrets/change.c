@@ -165,6 +165,10 @@ static bool plan_change(struct plan *plan, const struct secrets *secrets,
     plan->secret.service = slice_of(plan->service ? plan->service->name : "");
     plan->secret.version = plan->old ? plan->old->version + 1 : 1;
     plan->secret.updated = clock_wall();
+    plan->secret.expires = change->expires;
+    plan->secret.cut = change->cuts ? plan->secret.updated : plan->old ? plan->old->cut : 0;
+    plan->secret.source = change->source;
+    plan->secret.source.since = plan->secret.updated;
     return plan_bindings(plan, change, error) && check_forms(&plan->secret, error) &&
            plan_variables(plan, change, error) &&
            (!slice_is(change->name, PROXY_PASSWORD) ||
@@ -216,7 +220,7 @@ static void plan_kind(struct plan *plan, const struct secret_change *change, str
     plan->secret.placeholder = buffer_slice(&plan->reshaped);
 }
 
-static const char *find_value_fault(const struct secret *secret, struct slice value)
+const char *secret_value_fault(const struct secret *secret, struct slice value)
 {
     if (!value.length)
         return "is empty";
@@ -271,11 +275,12 @@ bool secrets_apply(struct secrets *secrets, const struct keyring *keyring,
         typed = buffer_slice(&keys);
     }
     plan_kind(&plan, change, typed);
-    const char *fault = find_value_fault(&plan.secret, typed);
+    bool comes_later = change->source.kind && !source_is_local(&change->source);
+    const char *fault = comes_later ? NULL : secret_value_fault(&plan.secret, typed);
     if (fault)
         return fail(error, "the value for %.*s %s", SLICE_ARGS(change->name), fault);
     if (slice_is_nocase(slice_first(typed, strlen("Bearer ")), "Bearer "))
         report("warning: the value starts with a scheme, which its form may add a second time");
-    secrets_put(secrets, &plan.secret, typed);
+    secrets_put_with_login(secrets, &plan.secret, typed, change->login);
     return true;
 }

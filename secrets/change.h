@@ -13,13 +13,20 @@ struct secret_change {
     const char *const *hosts, *const *variables;
     size_t host_count, variable_count;
     struct form form; /* kind 0 if none is given */
+
+    /* These belong to the value, so none is kept from the one before. */
+    int64_t expires; /* 0 for never */
+    bool cuts;       /* the streams that carry an earlier value */
+    struct source source;
+    struct source_login login;
 };
 
 /* Finds everything that `secrets_apply` would refuse except a bad value, so none is asked for. */
 MUST_USE bool secret_change_check(const struct secrets *secrets, const struct secret_change *change,
                                   struct error *error);
 
-/* `typed` is the value as it was read, perhaps with a final line ending. */
+/* `typed` is the value as it was read, perhaps with a final line ending. A remote source has none.
+ */
 MUST_USE bool secrets_apply(struct secrets *secrets, const struct keyring *keyring,
                             const struct secret_change *change, struct slice typed,
                             struct error *error);

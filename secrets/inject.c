@@ -477,6 +477,18 @@ static enum reason refuse_unusable(const struct secrets *secrets, struct slice n
     return REASON_SECRET_MISSING;
 }
 
+/* The first that the request needs, and that has no value to give. */
+static const struct secret *find_unavailable(const struct injector *injector, bool keep_foreign)
+{
+    for (size_t i = 0; i < injector->count; i++) {
+        const struct candidate *candidate = &injector->candidates[i];
+        bool due = injector->any_picked ? candidate->picked : !(keep_foreign && injector->foreign);
+        if (due && !secret_is_usable(candidate->secret, clock_wall()))
+            return candidate->secret;
+    }
+    return NULL;
+}
+
 enum reason inject(const struct secrets *secrets, const struct grants *grants,
                    const struct host *host, const struct head *request,
                    const struct body_hash *body, struct injection *injection, struct error *error)
@@ -502,6 +514,14 @@ enum reason inject(const struct secrets *secrets, const struct grants *grants,
         return REASON_NONE;
 
     bool keep_foreign = grants->own_credential == OWN_CREDENTIAL_KEEP;
+    const struct secret *unavailable = find_unavailable(&injector, keep_foreign);
+    if (unavailable) {
+        error_set(error,
+                  "The secret %.*s has expired, or its source has not given a value. The operator "
+                  "can see why with `eclusa status`.",
+                  SLICE_ARGS(unavailable->name));
+        return REASON_SECRET_UNAVAILABLE;
+    }
     injection->head = head_derive(request, request->count + injector.count + SIGNATURE_FIELDS);
     copy_fields(&injector, request, keep_foreign, injection);
     copy_target(&injector, request->url.target, keep_foreign, injection);

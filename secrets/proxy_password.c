@@ -8,7 +8,8 @@
 bool proxy_password_check(const struct secrets *secrets, const struct secret *secret,
                           struct error *error)
 {
-    bool fits = !secrets->beneath && !secret->variables.length && !secret->service.length;
+    bool fits = !secrets->beneath && !secret->variables.length && !secret->service.length &&
+                !secret->source.kind && !secret->expires;
     for (size_t i = 0; i < secret->binding_count; i++)
         fits = fits && secret->bindings[i].form.kind == FORM_BASIC;
     return fits || fail(error, "this name is for the password of --upstream-proxy, which is no "

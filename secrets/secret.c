@@ -12,6 +12,7 @@
 struct held {
     struct secret secret;
     struct slice value;
+    struct source_login login;
     struct buffer record, bindings;
     struct table_entry entry;
 };
@@ -29,6 +30,40 @@ static void free_held(struct table_entry *entry)
     free(held);
 }
 
+static void encode_source(const struct source *source, struct source_login login,
+                          struct buffer *out)
+{
+    wire_put_number(out, source->kind, 1);
+    wire_put(out, source->where);
+    wire_put(out, source->who);
+    wire_put(out, source->what);
+    wire_put_number(out, source->key_in_form, 1);
+    wire_put_number(out, (uint64_t)source->refresh, 8);
+    wire_put_number(out, (uint64_t)source->timeout, 8);
+    wire_put_number(out, (uint64_t)source->until, 8);
+    wire_put_number(out, (uint64_t)source->since, 8);
+    wire_put(out, login.key);
+    wire_put(out, login.refresh_token);
+}
+
+static bool decode_source(struct cursor *cursor, struct source *source, struct source_login *login)
+{
+    source->kind = (enum source_kind)cursor_number(cursor, 1);
+    source->where = cursor_take(cursor);
+    source->who = cursor_take(cursor);
+    source->what = cursor_take(cursor);
+    source->key_in_form = cursor_number(cursor, 1);
+    source->refresh = (int64_t)cursor_number(cursor, 8);
+    source->timeout = (int64_t)cursor_number(cursor, 8);
+    source->until = (int64_t)cursor_number(cursor, 8);
+    source->since = (int64_t)cursor_number(cursor, 8);
+    login->key = cursor_take(cursor);
+    login->refresh_token = cursor_take(cursor);
+    return source->kind > SOURCE_NONE && source->kind < SOURCE_KIND_COUNT &&
+           (source->kind != SOURCE_COMMAND || slice_ends_with(source->where, SLICE("\0")));
+}
+
+/* All but the source. A record ends as soon as the rest would say nothing. */
 static void encode(const struct secret *secret, struct slice value, struct buffer *out)
 {
     wire_put(out, secret->name);
@@ -44,6 +79,10 @@ static void encode(const struct secret *secret, struct slice value, struct buffe
         wire_put(out, secret->bindings[i].form.text);
     }
     wire_put(out, value);
+    if (secret->expires || secret->cut || secret->source.kind) {
+        wire_put_number(out, (uint64_t)secret->expires, 8);
+        wire_put_number(out, (uint64_t)secret->cut, 8);
+    }
 }
 
 static bool decode(struct held *held)
@@ -69,6 +108,12 @@ static bool decode(struct held *held)
     }
     secret->bindings = BUFFER_ITEMS(&held->bindings, struct binding);
     held->value = cursor_take(&cursor);
+    if (cursor_has_more(&cursor)) {
+        secret->expires = (int64_t)cursor_number(&cursor, 8);
+        secret->cut = (int64_t)cursor_number(&cursor, 8);
+    }
+    if (cursor_has_more(&cursor) && !decode_source(&cursor, &secret->source, &held->login))
+        return false;
     return cursor_finished(&cursor) && secret->placeholder.length && secret->binding_count;
 }
 
@@ -86,17 +131,25 @@ bool secrets_import(struct secrets *secrets, struct slice record)
     return true;
 }
 
-void secrets_put(struct secrets *secrets, const struct secret *secret, struct slice value)
+void secrets_put_with_login(struct secrets *secrets, const struct secret *secret,
+                            struct slice value, struct source_login login)
 {
     SECRET_BUFFER(record);
     encode(secret, value, &record);
+    if (secret->source.kind)
+        encode_source(&secret->source, login, &record);
     if (!secrets_import(secrets, buffer_slice(&record)))
         abort();
 }
 
+void secrets_put(struct secrets *secrets, const struct secret *secret, struct slice value)
+{
+    secrets_put_with_login(secrets, secret, value, (struct source_login){0});
+}
+
 void secrets_copy(struct secrets *secrets, const struct secret *secret)
 {
-    secrets_put(secrets, secret, secret_value(secret));
+    secrets_put_with_login(secrets, secret, secret_value(secret), secret_login(secret));
 }
 
 void secrets_assign(struct secrets *secrets, const struct secrets *other)
@@ -109,7 +162,7 @@ void secrets_assign(struct secrets *secrets, const struct secrets *other)
 void secret_export(const struct secret *secret, struct buffer *out)
 {
     assert(out->secret);
-    buffer_add(out, buffer_slice(&holder(secret)->record));
+    encode(secret, secret_value(secret), out);
 }
 
 void secrets_export_all(const struct secrets *secrets, struct buffer *out)
@@ -130,11 +183,18 @@ bool secrets_import_all(struct secrets *secrets, struct slice records)
     return true;
 }
 
+static bool appears_in(struct slice value, struct slice text)
+{
+    return value.length < TELLING_LENGTH ? value.length && slice_equal(text, value)
+                                         : slice_contains(text, value);
+}
+
 bool secrets_appear_in(const struct secrets *secrets, struct slice text)
 {
     SECRETS_FOREACH(secret, secrets) {
-        struct slice value = secret_value(secret);
-        if (value.length < TELLING_LENGTH ? slice_equal(text, value) : slice_contains(text, value))
+        struct source_login login = secret_login(secret);
+        if (appears_in(secret_value(secret), text) || appears_in(login.key, text) ||
+            appears_in(login.refresh_token, text))
             return true;
     }
     return false;
@@ -143,6 +203,16 @@ bool secrets_appear_in(const struct secrets *secrets, struct slice text)
 struct slice secret_value(const struct secret *secret)
 {
     return holder(secret)->value;
+}
+
+struct source_login secret_login(const struct secret *secret)
+{
+    return holder(secret)->login;
+}
+
+bool secret_is_usable(const struct secret *secret, int64_t now)
+{
+    return secret_value(secret).length && (!secret->expires || now < secret->expires);
 }
 
 bool secret_same(const struct secret *a, const struct secret *b)

@@ -6,6 +6,7 @@
 
 #include "common/table.h"
 #include "secrets/service.h"
+#include "secrets/source.h"
 
 #define SECRET_VALUE_MAX (16 * KIB)
 #define SECRET_HOSTS_MAX 64
@@ -25,6 +26,9 @@ struct secret {
     int64_t updated;
     const struct binding *bindings;
     size_t binding_count;
+    int64_t expires; /* 0 if it never does */
+    int64_t cut;     /* when the streams of earlier values were last to be closed, or 0 */
+    struct source source;
 };
 
 /* Whether it holds AWS keys. If one of its hosts has that form, all do. */
@@ -33,10 +37,13 @@ static inline bool secret_signs(const struct secret *secret)
     return secret->bindings[0].form.kind == FORM_AWS;
 }
 
+/* Whether it has a value, and that has not expired. */
+bool secret_is_usable(const struct secret *secret, int64_t now);
+
 /* An exact binding wins over a wildcard. NULL if the secret may not go to `host`. */
 const struct binding *secret_binding(const struct secret *secret, const struct host *host);
 
-/* Appends the secret's record, value and all, to a buffer that is marked secret. */
+/* Appends the record for a worker, with the value and no source, to a buffer marked secret. */
 void secret_export(const struct secret *secret, struct buffer *out);
 
 bool secret_same(const struct secret *a, const struct secret *b);

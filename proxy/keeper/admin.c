@@ -27,7 +27,7 @@ struct call {
     struct reload reload;
     uint64_t ticket;
     json_t *outcome; /* what the reply has besides the status, or NULL */
-    bool ends_run;
+    bool ends_run, awaits_sources;
     struct errand errand;
     struct http1 http1;
     struct task task;
@@ -71,6 +71,7 @@ static enum call_state respond_error(struct call *call, unsigned status, const c
 static enum call_state sync_workers(struct call *call)
 {
     call->ticket = crew_sync();
+    call->awaits_sources = !sources_are_settled();
     return CALL_SYNCING;
 }
 
@@ -250,6 +251,13 @@ static enum call_state await_sync(struct call *call)
 {
     if (!crew_is_synced(call->ticket))
         return CALL_SYNCING;
+    if (call->awaits_sources) {
+        if (!sources_are_settled())
+            return CALL_SYNCING;
+        call->awaits_sources = false;
+        call->ticket = crew_sync(); /* for the values that they gave */
+        return await_sync(call);
+    }
     json_t *status = allocated(status_describe());
     if (call->outcome)
         json_object_update(status, call->outcome);

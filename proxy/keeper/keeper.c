@@ -10,6 +10,9 @@ struct keeper keeper = {.policy_fd = -1};
 static int signal_fd;
 static struct watch signal_watch, lifeline_watch;
 static uint64_t first_sync;
+static bool begun; /* the sources have had their chance to give the first requests a value */
+
+static void begin_if_settled(void);
 
 static void close_listeners(void)
 {
@@ -48,7 +51,8 @@ static void on_progress(struct task *task)
     (void)task;
     if (keeper.failure.message[0] && !keeper.stopping)
         keeper_stop(getuid());
-    if (!keeper.ready && !keeper.stopping && crew_is_synced(first_sync)) {
+    begin_if_settled();
+    if (begun && !keeper.ready && !keeper.stopping && crew_is_synced(first_sync)) {
         keeper.ready = true;
         for (size_t i = 0; i < keeper.listener_count; i++)
             announce_listener(&keeper.listeners[i]);
@@ -76,6 +80,7 @@ static void on_signal(struct task *task)
             crew_reap();
             reload_reap();
             errands_reap();
+            sources_reap();
         } else if (number == SIGHUP) {
             reload_on_signal(sender);
         } else {
@@ -141,6 +146,16 @@ static void let_run_begin(int lifeline)
     send(lifeline, "", 1, MSG_NOSIGNAL);
 }
 
+static void begin_if_settled(void)
+{
+    if (begun || keeper.stopping || !sources_are_settled())
+        return;
+    begun = true;
+    first_sync = crew_sync();
+    if (keeper.settings->run)
+        let_run_begin(keeper.settings->run->lifeline);
+}
+
 static void raise_descriptor_limit(void)
 {
     struct rlimit limit;
@@ -175,9 +190,7 @@ static bool start(struct error *error)
     });
     if (!crew_start(error))
         return false;
-    first_sync = crew_sync();
-    if (run)
-        let_run_begin(run->lifeline);
+    begin_if_settled();
     return true;
 }
 

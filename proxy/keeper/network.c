@@ -189,3 +189,8 @@ void network_brief(struct channel *worker)
 {
     channel_send(worker, TELL_MACHINE, buffer_slice(&description));
 }
+
+const char *network_given_resolvers(void)
+{
+    return buffer_string(&given_resolvers);
+}

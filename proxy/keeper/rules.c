@@ -46,6 +46,7 @@ static void publish(bool new_policy)
         if (!secrets_find(&named, secret->name))
             crew_broadcast(TELL_SECRET_GONE, secret->name, -1);
     secrets_assign(&shared, &named);
+    sources_review();
 }
 
 const struct secrets *rules_granted_secrets(void)
@@ -80,9 +81,12 @@ static void record_changes(const struct secrets *fresh, uid_t actor)
         return;
     SECRETS_FOREACH(secret, fresh) {
         const struct secret *old = secrets_find(&keeper.store, secret->name);
-        if (!old || !secret_same(old, secret))
+        bool renewed = old && secret->source.kind && old->source.since == secret->source.since;
+        if (renewed ? old->updated != secret->updated : !old || !secret_same(old, secret))
             auditor_add_admin(
-                (struct admin_record){.action = "secret_set", .actor = actor, .secret = secret});
+                (struct admin_record){.action = renewed ? "secret_refresh" : "secret_set",
+                                      .actor = actor,
+                                      .secret = secret});
     }
     SECRETS_FOREACH(secret, &keeper.store)
         if (!secrets_find(fresh, secret->name))

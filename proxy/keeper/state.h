@@ -7,6 +7,7 @@
 #include "proxy/net/channel.h"
 #include "proxy/net/slots.h"
 #include "sandbox/registry.h"
+#include "secrets/renew.h"
 
 #include <jansson.h>
 
@@ -91,6 +92,21 @@ MUST_USE int rules_new_image(struct error *error);
 MUST_USE bool rules_compile(const char *source, int fd, struct error *error);
 MUST_USE bool rules_put_in_force(int *fd, char **source, const struct revision *revision,
                                  struct error *error);
+
+/* sources.c: renews the granted secrets that have sources. */
+
+void sources_review(void); /* the granted secrets may have changed */
+void sources_reap(void);
+
+/* False, for a few seconds at most, while one that has no fresh value awaits its first try. */
+bool sources_are_settled(void);
+
+/* Returns each one's state by name, and adds what is amiss. */
+json_t *sources_describe(json_t *problems, json_t *warnings);
+
+/* courier.c: a source's HTTP request. It blocks, so it is for a child. */
+
+MUST_USE bool courier_call(struct source_call *call, struct error *error);
 
 /* geography.c: the geo databases. */
 
@@ -208,6 +224,7 @@ const char *reload_failure(void); /* of the last one; NULL if it worked */
 
 MUST_USE bool trust_load(struct error *error);
 void trust_brief(struct channel *worker);
+void trust_add_roots(const struct host *host, struct buffer *pem); /* besides the system's */
 
 /* signer.c: the CA, and its leaves. */
 
@@ -229,6 +246,7 @@ json_t *signer_describe(json_t *problems, json_t *warnings);
 MUST_USE bool network_load(struct error *error);
 void network_brief(struct channel *worker);
 void network_refresh(void);
+const char *network_given_resolvers(void); /* separated by commas; empty for the system's */
 
 /* auditor.c: keeps the audit log written, and stops the workers when it cannot. */
 

@@ -84,7 +84,7 @@ json_t *status_describe(void)
     clock_format(&started, keeper.started);
     const char *state = keeper.stopping ? "draining" : keeper.ready ? "serving" : "starting";
     // clang-format off
-    return json_pack("{si ss ss ss so so so so* sI so so* so so so so sI sI sI sI so so}",
+    return json_pack("{si ss ss ss so so so so* sI so so* so so so so so sI sI sI sI so so}",
                      "pid", getpid(),
                      "version", PACKAGE_VERSION,
                      "state", state,
@@ -97,6 +97,7 @@ json_t *status_describe(void)
                      "policy", describe_policy(),
                      "upstream_proxy", upstream_proxy_describe(warnings),
                      "secrets", granted,
+                     "sources", sources_describe(problems, warnings),
                      "ca", signer_describe(problems, warnings),
                      "audit", json_printable(auditor_path()),
                      "workers", workers,

@@ -49,3 +49,13 @@ void trust_brief(struct channel *worker)
     for (size_t i = 0; i < keeper.settings->upstream_cas.count; i++)
         channel_send(worker, TELL_ROOTS, buffer_slice(&roots[i]));
 }
+
+void trust_add_roots(const struct host *host, struct buffer *pem)
+{
+    for (size_t i = 0; i < keeper.settings->upstream_cas.count; i++) {
+        struct cursor message = {buffer_slice(&roots[i]), false};
+        struct slice pattern = cursor_take(&message), text = cursor_take(&message);
+        if (!pattern.length || host_pattern_matches(pattern, host))
+            buffer_printf(pem, "%.*s\n", SLICE_ARGS(text));
+    }
+}

@@ -24,3 +24,6 @@ void exchanges_withdraw_secrets(struct tenant *tenant, const struct secrets *rem
 void exchanges_dismiss(struct tenant *tenant);
 
 void exchanges_cut_all(void);
+
+/* A shared secret is about to be replaced. Cuts what carries the old one, if the new says to. */
+void exchanges_replace_secret(const struct secret *old, const struct secret *fresh);

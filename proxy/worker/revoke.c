@@ -53,18 +53,41 @@ static bool carries(const struct exchange *exchange, const struct secret *secret
     return false;
 }
 
-void exchanges_withdraw_secrets(struct tenant *tenant, const struct secrets *remaining)
+/* Whether `fresh` was set with --cut since `old` was. Either may be NULL. */
+static bool cuts_off(const struct secret *fresh, const struct secret *old)
+{
+    return fresh && old && fresh->cut && fresh->cut != old->cut;
+}
+
+void exchanges_replace_secret(const struct secret *old, const struct secret *fresh)
+{
+    if (!cuts_off(fresh, old))
+        return;
+    struct exchange *exchange;
+    LIST_FOREACH(exchange, &exchanges, link)
+        if (carries(exchange, old) &&
+            secrets_find(&exchange->tenant->sandbox->secrets, old->name) == old)
+            cut(exchange, refuse_as_withdrawn(exchange));
+}
+
+static void cut_carriers(struct tenant *tenant, const struct secret *secret)
 {
     struct caller *caller;
     struct exchange *exchange;
-    SECRETS_FOREACH(secret, &tenant->sandbox->secrets) {
-        if (secrets_find(remaining, secret->name))
-            continue;
-        LIST_FOREACH(caller, &tenant->callers, of_tenant)
-            LIST_FOREACH(exchange, &caller->exchanges, of_caller)
-                if (carries(exchange, secret))
-                    cut(exchange, refuse_as_withdrawn(exchange));
-    }
+    LIST_FOREACH(caller, &tenant->callers, of_tenant)
+        LIST_FOREACH(exchange, &caller->exchanges, of_caller)
+            if (carries(exchange, secret))
+                cut(exchange, refuse_as_withdrawn(exchange));
+}
+
+void exchanges_withdraw_secrets(struct tenant *tenant, const struct secrets *remaining)
+{
+    SECRETS_FOREACH(secret, &tenant->sandbox->secrets)
+        if (!secrets_find(remaining, secret->name))
+            cut_carriers(tenant, secret);
+    SECRETS_FOREACH(secret, remaining)
+        if (cuts_off(secret, secrets_find(&tenant->sandbox->secrets, secret->name)))
+            cut_carriers(tenant, secret);
 }
 
 void exchanges_dismiss(struct tenant *tenant)

@@ -124,6 +124,17 @@ static bool take_sandbox(struct cursor *body, struct error *error)
     return true;
 }
 
+static bool take_secret(struct slice record, struct error *error)
+{
+    CLEANUP(secrets_clear) struct secrets arrived = {0};
+    if (!secrets_import(&arrived, record))
+        return fail(error, "cannot read a secret");
+    const struct secret *fresh = secrets_next(&arrived, NULL);
+    exchanges_replace_secret(secrets_find(&worker.secrets, fresh->name), fresh);
+    secrets_copy(&worker.secrets, fresh);
+    return true;
+}
+
 static void drop_sandbox(struct slice name)
 {
     struct tenant *tenant = tenant_retain(tenant_named(name));
@@ -218,8 +229,7 @@ static bool obey(const struct message *message, struct error *error)
         drop_sandbox(message->body);
         return true;
     case TELL_SECRET:
-        return secrets_import(&worker.secrets, message->body) ||
-               fail(error, "cannot read a secret");
+        return take_secret(message->body, error);
     case TELL_SECRET_GONE:
         secrets_remove(&worker.secrets, message->body);
         exchanges_reconsider();

@@ -1,0 +1,25 @@
+/* The options of `secret set` that say where a value comes from, and how long it lasts. */
+#pragma once
+
+#include "cli/command.h"
+#include "secrets/change.h"
+
+extern struct option source_options[];
+
+/* What a change with a source points into. */
+struct source_draft {
+    struct buffer where, what, key, refresh_token;
+};
+
+void source_draft_free(struct source_draft *draft);
+
+/* Adds the options to `change`. `draft` is all zeroes. It asks nobody for anything. */
+MUST_USE bool source_options_read(struct source_draft *draft, struct secret_change *change,
+                                  bool for_sandbox, struct error *error);
+
+/* Gets a local source's first value. Of any other it gets the login, and leaves `value` empty. */
+MUST_USE bool source_draft_complete(struct source_draft *draft, struct invocation *invocation,
+                                    struct secret_change *change, struct buffer *value);
+
+/* Says how the instances fared with a source that has just been set. */
+enum status source_report(const struct secret *secret, const json_t *replies);

@@ -1,0 +1,314 @@
+#include "secrets/fetch.h"
+
+#include "common/head.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "secrets/form.h"
+
+#include <openssl/pem.h>
+
+#define LIFETIME_MAX (3650 * DAY)
+
+/* GitHub takes a JWT of at most ten minutes, and its clock may differ from ours either way. */
+#define JWT_BACKDATE MINUTE
+#define JWT_LIFETIME (8 * MINUTE)
+
+DEFINE_CLEANUP(EVP_PKEY, EVP_PKEY_free)
+DEFINE_CLEANUP(EVP_MD_CTX, EVP_MD_CTX_free)
+DEFINE_CLEANUP(BIO, BIO_free)
+
+/* One fetch under way. */
+struct attempt {
+    const struct source *source;
+    struct source_login login;
+    const struct fetcher *fetcher;
+    struct source_call call;
+    json_t *reply; /* NULL unless it is JSON */
+    struct fetched *fetched;
+    struct error *error;
+};
+
+static void attempt_free(struct attempt *attempt)
+{
+    buffer_free(&attempt->call.headers);
+    buffer_free(&attempt->call.body);
+    buffer_free(&attempt->call.reply);
+    json_decref(attempt->reply);
+}
+
+static void read_reply(struct attempt *attempt)
+{
+    struct slice text = buffer_slice(&attempt->call.reply);
+    attempt->reply = json_loadb(text.data, text.length, 0, NULL);
+}
+
+static bool take_value(struct attempt *attempt, const json_t *object, const char *key)
+{
+    buffer_add_string(&attempt->fetched->value, json_text(object, key));
+    return buffer_length(&attempt->fetched->value) ||
+           fail(attempt->error, "the reply has no text in \"%s\"", key);
+}
+
+static bool take_expiry(struct attempt *attempt, const char *key)
+{
+    const json_t *given = json_object_get(attempt->reply, key);
+    bool whole_day;
+    if (!given || json_is_null(given))
+        return true;
+    if (!clock_parse(slice_of(json_text(attempt->reply, key)), &attempt->fetched->expires,
+                     &whole_day, &(struct error){{0}}))
+        return fail(attempt->error, "\"%s\" is not a time", key);
+    attempt->fetched->expires = LARGER(attempt->fetched->expires, 1);
+    return true;
+}
+
+/* A JSON object, such as AWS's `credential_process` prints, becomes one line. */
+static bool take_output(struct attempt *attempt)
+{
+    struct slice text = buffer_slice(&attempt->call.reply);
+    struct buffer *value = &attempt->fetched->value;
+    read_reply(attempt);
+    if (slice_chop(&text, SLICE("\n")))
+        slice_chop(&text, SLICE("\r"));
+    if (json_is_object(attempt->reply) && slice_has(text, '\n')) {
+        size_t size = json_dumpb(attempt->reply, NULL, 0, JSON_COMPACT);
+        buffer_commit(value,
+                      json_dumpb(attempt->reply, buffer_reserve(value, size), size, JSON_COMPACT));
+    } else {
+        buffer_add(value, text);
+    }
+    return take_expiry(attempt, "Expiration");
+}
+
+static bool ask_command(struct attempt *attempt)
+{
+    return fetch_command(attempt->source, attempt->fetcher, &attempt->call.reply, attempt->error) &&
+           take_output(attempt);
+}
+
+static bool ask_file(struct attempt *attempt)
+{
+    return fetch_file(attempt->source, &attempt->call.reply, attempt->error) &&
+           take_output(attempt);
+}
+
+static void add_header(struct attempt *attempt, const char *start, struct slice rest)
+{
+    buffer_add_string(&attempt->call.headers, start);
+    buffer_add(&attempt->call.headers, rest);
+    buffer_add_char(&attempt->call.headers, '\0');
+}
+
+/* RFC 6749, section 5.2. Only our own copy of the word is ever shown. */
+static const char *known_complaint(const json_t *reply)
+{
+    static const char *const codes[] = {"invalid_request",        "invalid_client",
+                                        "invalid_grant",          "unauthorized_client",
+                                        "unsupported_grant_type", "invalid_scope"};
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        if (strcmp(json_text(reply, "error"), codes[i]) == 0)
+            return codes[i];
+    return NULL;
+}
+
+static bool place_call(struct attempt *attempt)
+{
+    struct source_call *call = &attempt->call;
+    add_header(attempt, "Accept: ", SLICE("application/json"));
+    if (!attempt->fetcher->call(call, attempt->error))
+        return fail_within(attempt->error, "%.*s", SLICE_ARGS(call->url));
+    read_reply(attempt);
+    const char *complaint = known_complaint(attempt->reply);
+    if (call->status / 100 != 2 || complaint)
+        return fail(attempt->error, "%.*s answered %ld%s%s", SLICE_ARGS(call->url), call->status,
+                    complaint ? ", " : "", complaint ? complaint : "");
+    return json_is_object(attempt->reply) ||
+           fail(attempt->error, "%.*s did not answer with JSON", SLICE_ARGS(call->url));
+}
+
+static void add_form_text(struct buffer *out, struct slice text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        if (slice_is_made_of((struct slice){text.data + i, 1}, "-._~"))
+            buffer_add_char(out, text.data[i]);
+        else
+            buffer_printf(out, "%%%02X", (unsigned char)text.data[i]);
+    }
+}
+
+void form_data_add(struct buffer *form, const char *name, struct slice value)
+{
+    buffer_printf(form, "&%s=", name);
+    add_form_text(form, value);
+}
+
+/* RFC 6749, section 2.3.1. A public client only names itself. */
+static void identify_client(struct attempt *attempt)
+{
+    struct slice client = attempt->source->who, key = attempt->login.key;
+    if (attempt->source->key_in_form || !key.length) {
+        form_data_add(&attempt->call.body, "client_id", client);
+        if (key.length)
+            form_data_add(&attempt->call.body, "client_secret", key);
+        return;
+    }
+    SCOPED_BUFFER(user);
+    SECRET_BUFFER(password);
+    SECRET_BUFFER(basic);
+    add_form_text(&user, client);
+    add_form_text(&password, key);
+    form_render_basic(buffer_slice(&user), buffer_slice(&password), &basic);
+    add_header(attempt, "Authorization: ", buffer_slice(&basic));
+}
+
+/* Some servers send the number as a string. */
+static bool take_lifetime(struct attempt *attempt, int64_t asked)
+{
+    const json_t *given = json_object_get(attempt->reply, "expires_in");
+    if (!given || json_is_null(given))
+        return true;
+    double seconds =
+        json_is_string(given) ? strtod(json_string_value(given), NULL) : json_number_value(given);
+    if (!(seconds > 0))
+        return fail(attempt->error, "\"expires_in\" is not a positive number");
+    attempt->fetched->expires = asked + (int64_t)SMALLER(seconds * SECOND, (double)LIFETIME_MAX);
+    return true;
+}
+
+static bool ask_oauth(struct attempt *attempt)
+{
+    struct buffer *form = &attempt->call.body;
+    bool rotates = attempt->source->kind == SOURCE_OAUTH_REFRESH;
+    buffer_printf(form, "grant_type=%s", rotates ? "refresh_token" : "client_credentials");
+    if (rotates)
+        form_data_add(form, "refresh_token", attempt->login.refresh_token);
+    buffer_add(form, attempt->source->what);
+    identify_client(attempt);
+
+    int64_t asked = clock_wall();
+    if (!place_call(attempt))
+        return false;
+    if (rotates)
+        buffer_add_string(&attempt->fetched->refresh_token,
+                          json_text(attempt->reply, "refresh_token"));
+    return take_value(attempt, attempt->reply, "access_token") && take_lifetime(attempt, asked);
+}
+
+static EVP_PKEY *read_app_key(struct slice pem, struct error *error)
+{
+    CLEANUP(BIO_free_at) BIO *input = allocated(BIO_new_mem_buf(pem.data, (int)pem.length));
+    CLEANUP(EVP_PKEY_free_at) EVP_PKEY *key = PEM_read_bio_PrivateKey(input, NULL, NULL, "");
+    if (key && EVP_PKEY_is_a(key, "RSA"))
+        return TAKE(key);
+    error_set(error, "the App's key is not an RSA private key in PEM, with no passphrase");
+    return NULL;
+}
+
+static void add_base64url(struct buffer *out, struct slice bytes)
+{
+    SECRET_BUFFER(plain);
+    text_add_base64(&plain, bytes);
+    for (const char *c = buffer_string(&plain); *c && *c != '='; c++)
+        buffer_add_char(out, (char)(*c == '+' ? '-' : *c == '/' ? '_' : *c));
+}
+
+/* RFC 7519, signed with RS256. */
+static bool make_jwt(struct slice app, struct slice pem, struct buffer *jwt, struct error *error)
+{
+    CLEANUP(EVP_PKEY_free_at) EVP_PKEY *key = read_app_key(pem, error);
+    if (!key)
+        return false;
+    SCOPED_BUFFER(claims);
+    int64_t now = clock_wall();
+    buffer_printf(&claims,
+                  "{\"iat\":%lld,\"exp\":%lld,\"iss\":", (long long)((now - JWT_BACKDATE) / SECOND),
+                  (long long)((now + JWT_LIFETIME) / SECOND));
+    text_add_json(&claims, app);
+    buffer_add_char(&claims, '}');
+    add_base64url(jwt, SLICE("{\"alg\":\"RS256\",\"typ\":\"JWT\"}"));
+    buffer_add_char(jwt, '.');
+    add_base64url(jwt, buffer_slice(&claims));
+
+    SECRET_BUFFER(signature);
+    size_t size = (size_t)EVP_PKEY_get_size(key);
+    CLEANUP(EVP_MD_CTX_free_at) EVP_MD_CTX *signer = allocated(EVP_MD_CTX_new());
+    if (EVP_DigestSignInit(signer, NULL, EVP_sha256(), NULL, key) != 1 ||
+        EVP_DigestSign(signer, (uint8_t *)buffer_reserve(&signature, size), &size,
+                       (const uint8_t *)buffer_slice(jwt).data, buffer_length(jwt)) != 1)
+        return fail(error, "cannot sign with the App's key");
+    buffer_commit(&signature, size);
+    buffer_add_char(jwt, '.');
+    add_base64url(jwt, buffer_slice(&signature));
+    return true;
+}
+
+static bool ask_github(struct attempt *attempt)
+{
+    SECRET_BUFFER(jwt);
+    if (!make_jwt(attempt->source->who, attempt->login.key, &jwt, attempt->error))
+        return false;
+    add_header(attempt, "Authorization: Bearer ", buffer_slice(&jwt));
+    add_header(attempt, "Content-Type: ", SLICE("application/json"));
+    buffer_add(&attempt->call.body, attempt->source->what);
+    return place_call(attempt) && take_value(attempt, attempt->reply, "token") &&
+           take_expiry(attempt, "expires_at");
+}
+
+static bool ask_vault(struct attempt *attempt)
+{
+    add_header(attempt, "X-Vault-Token: ", attempt->login.key);
+    if (attempt->source->who.length)
+        add_header(attempt, "X-Vault-Namespace: ", attempt->source->who);
+    CLEANUP(string_free) char *field = slice_to_string(attempt->source->what);
+    return place_call(attempt) &&
+           take_value(attempt, json_object_get(json_object_get(attempt->reply, "data"), "data"),
+                      field);
+}
+
+bool source_fetch(const struct source *source, struct source_login login,
+                  const struct fetcher *fetcher, struct fetched *fetched, struct error *error)
+{
+    static bool (*const ask[SOURCE_KIND_COUNT])(struct attempt *) = {
+        [SOURCE_COMMAND] = ask_command,   [SOURCE_FILE] = ask_file,
+        [SOURCE_OAUTH] = ask_oauth,       [SOURCE_OAUTH_REFRESH] = ask_oauth,
+        [SOURCE_GITHUB_APP] = ask_github, [SOURCE_VAULT] = ask_vault,
+    };
+    const struct buffer empty = {.secret = true};
+    *fetched = (struct fetched){.value = empty, .refresh_token = empty};
+    CLEANUP(attempt_free)
+    struct attempt attempt = {
+        .source = source,
+        .login = login,
+        .fetcher = fetcher,
+        .call = {source->where, empty, empty, source->timeout, .reply = empty},
+        .fetched = fetched,
+        .error = error,
+    };
+    if (!ask[source->kind](&attempt))
+        return false;
+    if (source->until && (!fetched->expires || fetched->expires > source->until))
+        fetched->expires = source->until;
+    return !fetched->expires || fetched->expires > clock_wall() ||
+           fail(error, "the value that it gave has already expired");
+}
+
+void fetched_free(struct fetched *fetched)
+{
+    buffer_free(&fetched->value);
+    buffer_free(&fetched->refresh_token);
+}
+
+bool source_check_login(const struct source *source, struct source_login login, struct error *error)
+{
+    if (login.key.length > SOURCE_CREDENTIAL_MAX ||
+        login.refresh_token.length > SOURCE_CREDENTIAL_MAX)
+        return fail(error, "the source's credential is over 16 KiB long");
+    if (!(source->kind == SOURCE_OAUTH_REFRESH ? login.refresh_token : login.key).length)
+        return fail(error, "the source's credential is empty");
+    if (source->kind == SOURCE_GITHUB_APP) {
+        CLEANUP(EVP_PKEY_free_at) EVP_PKEY *key = read_app_key(login.key, error);
+        return key != NULL;
+    }
+    return (http_is_field_value(login.key) && http_is_field_value(login.refresh_token)) ||
+           fail(error, "the source's credential has more than one line, or a control character");
+}
