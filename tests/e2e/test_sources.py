@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.origin import Handover
 from harness.run import host_fixture  # noqa: F401
 from harness.wait import wait_for
 
@@ -80,3 +81,32 @@ def test_a_value_comes_from_vault(eclusa, serve, origin, tmp_path):
             assert sent(serve([origin.rule(secret="acme")]), origin) == "kept"
         finally:
             vault.kill()
+
+
+def test_an_apps_token_is_narrowed(eclusa, serve, make_origin):
+    def issue(wire, request):
+        assert json.loads(wire.read_body(request).body) == {
+            "repositories": ["site"], "permissions": {"contents": "read"}}
+        wire.reply(b'{"token": "minted", "expires_at": "2099-01-01T00:00:00Z"}', "201 Created")
+
+    origin, hub = make_origin(), make_origin(issue, name="hub.test")
+    key = subprocess.check_output(["openssl", "genrsa", "2048"], text=True)
+    eclusa.set_secret("acme", key, *HOST, "--github-app", "1", "--installation", "2",
+                      "--github-api", hub.url, "--repository", "site",
+                      "--permission", "contents=read")
+
+    assert sent(serve([origin.rule(secret="acme")]), origin) == "minted"
+
+
+def test_cut_closes_what_carries_the_old_value(eclusa, serve, make_origin):
+    handover = Handover()
+    origin = make_origin(handover)
+    eclusa.set_secret("acme", "old", *HOST)
+    with serve([origin.rule(secret="acme")]).inside(origin) as wire:
+        wire.send_head("GET / HTTP/1.1", {"Host": origin.authority})
+        with handover.take()[0]:
+            eclusa.set_secret("acme", "new", "--cut", "--expires", "30d")
+
+            assert wire.read_message().status == 403
+    eclusa.record(secret="acme", kind="http")
+    assert {"expires", "last_used"} <= set(eclusa.json("secret", "ls")[0])
