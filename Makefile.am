@@ -84,6 +84,7 @@ libeclusa_a_SOURCES = \
 	common/limits.c common/limits.h \
 	common/pattern.c common/pattern.h \
 	common/reason.c common/reason.h \
+	common/scan.c common/scan.h \
 	common/slice.c common/slice.h \
 	common/table.c common/table.h \
 	common/text.c common/text.h \

@@ -55,10 +55,19 @@ bool address_parse(struct slice text, struct address *address)
 struct address_text address_text(struct address address)
 {
     struct address_text out;
-    if (address_is_ipv4(address))
-        inet_ntop(AF_INET, address.bytes + IPV4_OFFSET, out.text, sizeof out.text);
-    else
+    if (!address_is_ipv4(address)) {
         inet_ntop(AF_INET6, address.bytes, out.text, sizeof out.text);
+        return out;
+    }
+    /* Most records have one, and inet_ntop would go through sprintf. */
+    char *next = out.text;
+    for (size_t i = IPV4_OFFSET; i < sizeof address.bytes; i++) {
+        for (unsigned place = 100; place; place /= 10)
+            if (address.bytes[i] >= place || place == 1)
+                *next++ = (char)('0' + address.bytes[i] / place % 10);
+        *next++ = '.';
+    }
+    next[-1] = '\0';
     return out;
 }
 
@@ -108,22 +117,6 @@ struct range range_of(struct address address)
 struct range range_around(struct address address, unsigned bits)
 {
     return (struct range){keep_bits(address, bits), (uint8_t)bits};
-}
-
-bool range_contains(struct range range, struct address address)
-{
-    size_t whole = range.bits / 8;
-    for (size_t i = 0; i < whole; i++)
-        if (address.bytes[i] != range.first.bytes[i])
-            return false;
-    if (range.bits % 8 && (address.bytes[whole] ^ range.first.bytes[whole]) >> (8 - range.bits % 8))
-        return false;
-    return address_is_ipv4(address) == address_is_ipv4(range.first);
-}
-
-bool range_within(struct range inner, struct range outer)
-{
-    return inner.bits >= outer.bits && range_contains(outer, inner.first);
 }
 
 struct address_text endpoint_text(struct endpoint endpoint)

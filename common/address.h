@@ -7,6 +7,7 @@
 #include "common/error.h"
 #include "common/slice.h"
 
+#include <endian.h>
 #include <sys/socket.h>
 
 struct address {
@@ -46,8 +47,26 @@ struct range range_of(struct address address);
 struct range range_around(struct address address, unsigned bits);
 
 /* An IPv6 range holds no IPv4 address, not even ::/0. */
-bool range_contains(struct range range, struct address address);
-bool range_within(struct range inner, struct range outer);
+/* How many of their first bits are the same. */
+static inline unsigned address_common_bits(struct address a, struct address b)
+{
+    uint64_t ours[2], theirs[2];
+    memcpy(ours, a.bytes, sizeof ours);
+    memcpy(theirs, b.bytes, sizeof theirs);
+    return ours[0] != theirs[0]   ? (unsigned)__builtin_clzll(be64toh(ours[0] ^ theirs[0]))
+           : ours[1] != theirs[1] ? (unsigned)__builtin_clzll(be64toh(ours[1] ^ theirs[1])) + 64
+                                  : 128;
+}
+
+static inline bool range_contains(struct range range, struct address address)
+{
+    return address_common_bits(range.first, address) >= range.bits &&
+           address_is_ipv4(address) == address_is_ipv4(range.first);
+}
+static inline bool range_within(struct range inner, struct range outer)
+{
+    return inner.bits >= outer.bits && range_contains(outer, inner.first);
+}
 
 /* "10.0.0.1:443" or "[fd00::1]:443". */
 struct address_text endpoint_text(struct endpoint endpoint);

@@ -6,6 +6,46 @@
 
 #define FIRST_CAPACITY ((size_t)512)
 
+/*
+ * Queues are freed whenever they empty, and are too large for malloc's own quick lists. So blocks
+ * of their two usual sizes are kept for the next buffer, unless a sanitizer is watching for frees.
+ */
+#ifdef __SANITIZE_ADDRESS__
+#define SPARES_MAX 0
+#else
+#define SPARES_MAX 64
+#endif
+
+static struct stock {
+    size_t least, size;
+    size_t count;
+    char *spares[SPARES_MAX + 1];
+} stocks[] = {{.least = KIB, .size = 4 * KIB}, {.least = 48 * KIB, .size = 68 * KIB}};
+
+/* It may round the capacity up. */
+static char *take_block(size_t *capacity)
+{
+    for (struct stock *stock = stocks; stock < stocks + COUNT_OF(stocks); stock++) {
+        if (*capacity < stock->least || *capacity > stock->size)
+            continue;
+        *capacity = stock->size;
+        if (stock->count)
+            return stock->spares[--stock->count];
+    }
+    return allocated(malloc(*capacity));
+}
+
+static void return_block(char *block, size_t capacity)
+{
+    for (struct stock *stock = stocks; stock < stocks + COUNT_OF(stocks); stock++) {
+        if (capacity == stock->size && stock->count != SPARES_MAX) {
+            stock->spares[stock->count++] = block;
+            return;
+        }
+    }
+    free(block);
+}
+
 void buffer_make_room(struct buffer *buffer, size_t size)
 {
     size_t length = buffer_length(buffer);
@@ -18,8 +58,9 @@ void buffer_make_room(struct buffer *buffer, size_t size)
         memmove(buffer->data, buffer->data + buffer->start, length);
     } else {
         size_t capacity = LARGER(length + LARGER(size, length), FIRST_CAPACITY);
-        char *data = reallocate(NULL, capacity);
-        memcpy(data, buffer_slice(buffer).data, length);
+        char *data = take_block(&capacity);
+        if (length)
+            memcpy(data, buffer_slice(buffer).data, length);
         buffer_free(buffer);
         buffer->data = data;
         buffer->capacity = capacity;
@@ -71,12 +112,10 @@ const char *buffer_string(struct buffer *buffer)
     return buffer->data + buffer->start;
 }
 
-void buffer_free(struct buffer *buffer)
+void buffer_release(struct buffer *buffer)
 {
-    if (!buffer->data)
-        return;
     if (buffer->secret)
         explicit_bzero(buffer->data, buffer->end);
-    free(buffer->data);
+    return_block(buffer->data, buffer->capacity);
     *buffer = (struct buffer){.secret = buffer->secret};
 }

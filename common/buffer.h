@@ -83,8 +83,14 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2
 /* The contents with a NUL after them, valid until the next append. */
 const char *buffer_string(struct buffer *buffer);
 
+void buffer_release(struct buffer *buffer);
+
 /* Releases the memory. The buffer is then empty, and can be used again. */
-void buffer_free(struct buffer *buffer);
+static inline void buffer_free(struct buffer *buffer)
+{
+    if (buffer->data)
+        buffer_release(buffer);
+}
 
 /* A buffer also serves as a growable array of `type`, if nothing is consumed from it. */
 #define BUFFER_PUSH(buffer, item) buffer_add_bytes(buffer, &(item), sizeof(item))

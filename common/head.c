@@ -1,5 +1,6 @@
 #include "common/head.h"
 
+#include "common/scan.h"
 #include "common/text.h"
 
 #include <assert.h>
@@ -106,8 +107,10 @@ enum field_kind field_kind_of(struct slice name)
     };
 #undef KNOWN
 
+#pragma GCC unroll 16
     for (size_t i = 0; i < COUNT_OF(known); i++) {
-        if (known[i].name.length != name.length)
+        if (known[i].name.length != name.length ||
+            known[i].name.data[0] != ascii_lower(name.data[0]))
             continue;
         /* An override is read by the application, the others by whatever frames the message. */
         if (known[i].kind == FIELD_METHOD_OVERRIDE ? field_name_equal(name, known[i].name)
@@ -134,17 +137,23 @@ bool field_name_equal(struct slice a, struct slice b)
 
 bool http_is_token(struct slice text)
 {
-    return text.length && slice_is_made_of(text, "-!#$%&'*+.^_`|~");
+    static bool in_token[UINT8_MAX + 1];
+    if (!in_token['a'])
+        for (size_t c = 0; c < COUNT_OF(in_token); c++)
+            in_token[c] = slice_is_made_of((struct slice){&(char){(char)c}, 1}, "-!#$%&'*+.^_`|~");
+
+    bool valid = text.length > 0;
+    for (size_t i = 0; i < text.length; i++)
+        valid &= in_token[(uint8_t)text.data[i]];
+    return valid;
 }
 
 bool http_is_field_value(struct slice text)
 {
-    bool control = false;
-    for (size_t i = 0; i < text.length; i++) {
-        uint8_t c = (uint8_t)text.data[i];
-        control |= (c < 0x20 && c != '\t') || c == 0x7f;
-    }
-    return !control;
+    for (size_t at; (at = scan_for_control(text)) < text.length; text = slice_after(text, at + 1))
+        if (text.data[at] != '\t')
+            return false;
+    return true;
 }
 
 bool http_list_next(struct slice *list, struct slice *element)

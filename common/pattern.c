@@ -46,6 +46,10 @@ static bool matches(struct slice pattern, struct slice text, char separator, boo
 
 bool path_pattern_matches(struct slice pattern, struct slice path)
 {
+    /* The commonest kind, a fixed beginning and then anything, need not be taken apart. */
+    struct slice fixed = pattern;
+    if (slice_chop(&fixed, SLICE("/**")) && !slice_has(fixed, '*'))
+        return slice_skip(&path, fixed) && (!path.length || path.data[0] == '/');
     return matches(pattern, path, '/', true);
 }
 

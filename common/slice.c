@@ -25,11 +25,6 @@ bool slice_equal_nocase(struct slice a, struct slice b)
     return true;
 }
 
-bool slice_starts_with(struct slice slice, struct slice prefix)
-{
-    return slice_equal(slice_first(slice, prefix.length), prefix);
-}
-
 bool slice_ends_with(struct slice slice, struct slice suffix)
 {
     return slice.length >= suffix.length &&
@@ -99,23 +94,6 @@ struct slice slice_trim(struct slice slice)
     while (slice.length && is_blank(slice.data[slice.length - 1]))
         slice.length--;
     return slice;
-}
-
-bool slice_cut(struct slice slice, char separator, struct slice *before, struct slice *after)
-{
-    size_t at = slice_find(slice, separator);
-    *before = slice_first(slice, at);
-    *after = slice_after(slice, at + 1);
-    return at < slice.length;
-}
-
-bool slice_next(struct slice *rest, char separator, struct slice *item)
-{
-    if (!rest->data)
-        return false;
-    if (!slice_cut(*rest, separator, item, rest))
-        *rest = (struct slice){0};
-    return true;
 }
 
 bool slice_next_back(struct slice *rest, char separator, struct slice *item)

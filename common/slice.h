@@ -93,7 +93,11 @@ static inline bool slice_is_nocase(struct slice slice, const char *string)
     return slice.length == strlen(string) && slice_equal_nocase(slice, slice_of(string));
 }
 
-bool slice_starts_with(struct slice slice, struct slice prefix);
+static inline bool slice_starts_with(struct slice slice, struct slice prefix)
+{
+    return slice_equal(slice_first(slice, prefix.length), prefix);
+}
+
 bool slice_ends_with(struct slice slice, struct slice suffix);
 bool slice_ends_with_nocase(struct slice slice, const char *suffix);
 bool slice_contains(struct slice slice, struct slice part);
@@ -113,13 +117,28 @@ bool slice_chop(struct slice *slice, struct slice suffix);
 struct slice slice_trim(struct slice slice);
 
 /* Divides at the first `separator`. With none, `before` is the whole and the result is false. */
-bool slice_cut(struct slice slice, char separator, struct slice *before, struct slice *after);
+static inline bool slice_cut(struct slice slice, char separator, struct slice *before,
+                             struct slice *after)
+{
+    size_t at = slice_find(slice, separator);
+    *before = slice_first(slice, at);
+    *after = slice_after(slice, at + 1);
+    return at < slice.length;
+}
 
 /*
  * Takes the next item off the front, or the back, of `rest`. "a,,b," has four items, and "" has
  * one. After the last, `rest->data` is NULL and the result is false.
  */
-bool slice_next(struct slice *rest, char separator, struct slice *item);
+static inline bool slice_next(struct slice *rest, char separator, struct slice *item)
+{
+    if (!rest->data)
+        return false;
+    if (!slice_cut(*rest, separator, item, rest))
+        *rest = (struct slice){0};
+    return true;
+}
+
 bool slice_next_back(struct slice *rest, char separator, struct slice *item);
 
 /* Whether `wanted` is one of those items. */

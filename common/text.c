@@ -1,5 +1,7 @@
 #include "common/text.h"
 
+#include "common/scan.h"
+
 #include <limits.h>
 #include <openssl/evp.h>
 
@@ -47,23 +49,11 @@ void text_add_printable(struct buffer *out, struct slice text)
     }
 }
 
-/* How many leading bytes stand for themselves in a JSON string. Usually all do. */
-static size_t count_plain(struct slice text)
-{
-    size_t count = 0;
-    for (; count < text.length; count++) {
-        uint8_t c = (uint8_t)text.data[count];
-        if (c < 0x20 || c >= 0x7f || c == '"' || c == '\\')
-            break;
-    }
-    return count;
-}
-
 void text_add_json(struct buffer *out, struct slice text)
 {
     buffer_add_char(out, '"');
     for (;;) {
-        size_t plain = count_plain(text);
+        size_t plain = scan_for_json_escape(text);
         buffer_add(out, slice_first(text, plain));
         text = slice_after(text, plain);
         if (!text.length)
@@ -116,10 +106,12 @@ size_t text_offset_of_character(struct slice text, size_t count)
 void text_add_hex(struct buffer *out, struct slice bytes)
 {
     static const char digits[] = "0123456789abcdef";
+    char *next = buffer_reserve(out, 2 * bytes.length);
     for (size_t i = 0; i < bytes.length; i++) {
-        buffer_add_char(out, digits[(uint8_t)bytes.data[i] >> 4]);
-        buffer_add_char(out, digits[bytes.data[i] & 15]);
+        *next++ = digits[(uint8_t)bytes.data[i] >> 4];
+        *next++ = digits[bytes.data[i] & 15];
     }
+    buffer_commit(out, 2 * bytes.length);
 }
 
 static int hex_pair(struct slice text)
@@ -179,9 +171,14 @@ void text_encode_percent(struct buffer *out, struct slice text)
 
 void text_decode_percent(struct buffer *out, struct slice text)
 {
-    while (text.length) {
+    for (;;) {
+        struct slice plain = slice_first(text, slice_find(text, '%'));
+        buffer_add(out, plain);
+        text = slice_after(text, plain.length);
+        if (!text.length)
+            return;
         int byte = text_percent_escape(text);
-        buffer_add_char(out, (char)(byte < 0 ? text.data[0] : byte));
+        buffer_add_char(out, (char)(byte < 0 ? '%' : byte));
         text = slice_after(text, byte < 0 ? 1 : 3);
     }
 }

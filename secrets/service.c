@@ -181,17 +181,29 @@ const size_t service_count = COUNT_OF(services);
 
 const struct service *service_named(struct slice name)
 {
-    for (size_t i = 0; i < service_count; i++)
+    for (size_t i = 0; name.length && i < service_count; i++)
         if (slice_is(name, services[i].name))
             return &services[i];
     return NULL;
 }
 
-const struct service *service_at(const struct host *host)
+static const struct service *search_hosts(const struct host *host)
 {
     for (size_t i = 0; i < service_count; i++)
         for (const struct service_host *at = services[i].hosts; at->pattern; at++)
             if (host_pattern_matches(slice_of(at->pattern), host))
                 return &services[i];
     return NULL;
+}
+
+/* Every request with a secret asks, and mostly of the same host as the one before. */
+const struct service *service_at(const struct host *host)
+{
+    static struct host asked;
+    static const struct service *answer;
+    if (!host_equal(host, &asked)) {
+        asked = *host;
+        answer = search_hosts(host);
+    }
+    return answer;
 }

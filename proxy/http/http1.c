@@ -185,16 +185,15 @@ static void send_reply(struct http1 *http1, const struct head *reply)
 
 static void send_data(struct http1 *http1, struct slice data)
 {
-    struct buffer *out = connection_output(http1->connection, false);
     if (http1->sending == PHASE_CHUNKED) {
-        format_chunk(out, data);
+        format_chunk(connection_output(http1->connection, false), data);
     } else if (http1->sending == PHASE_UNTIL_CLOSE) {
-        buffer_add(out, data);
+        connection_write(http1->connection, data);
     } else if (http1->sending == PHASE_SIZED) {
         /* Never more than the head promised, whatever the other side's codec let through. */
         data.length = (size_t)SMALLER(data.length, http1->to_send);
         http1->to_send -= data.length;
-        buffer_add(out, data);
+        connection_write(http1->connection, data);
     }
 }
 

@@ -208,9 +208,8 @@ static bool fill_input(struct connection *connection)
     return count || connection->inflow != INFLOW_OPEN || was_handshaking != connection->handshaking;
 }
 
-static void encrypt_queued(struct connection *connection)
+static void encrypt_slice(struct connection *connection, struct slice plaintext)
 {
-    struct slice plaintext = buffer_slice(&connection->plaintext);
     size_t written;
     if (plaintext.length && connection->outflow != OUTFLOW_FAILED) {
         /* Room for every record and its overhead at once. */
@@ -220,6 +219,11 @@ static void encrypt_queued(struct connection *connection)
             connection->outflow = OUTFLOW_FAILED;
         }
     }
+}
+
+static void encrypt_queued(struct connection *connection)
+{
+    encrypt_slice(connection, buffer_slice(&connection->plaintext));
     buffer_free(&connection->plaintext);
     connection->plaintext.secret = false;
 }
@@ -412,6 +416,17 @@ struct buffer *connection_output(struct connection *connection, bool secret)
     output->secret |= secret;
     task_post(&connection->service);
     return output;
+}
+
+void connection_write(struct connection *connection, struct slice data)
+{
+    struct buffer *output = connection_output(connection, false);
+    if (top_layer(connection) && data.length >= SSL3_RT_MAX_PLAIN_LENGTH) {
+        encrypt_queued(connection);
+        encrypt_slice(connection, data);
+    } else {
+        buffer_add(output, data);
+    }
 }
 
 bool connection_is_full(const struct connection *connection)

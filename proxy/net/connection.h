@@ -81,6 +81,10 @@ void connection_consume(struct connection *connection, size_t size);
 
 /* The buffer to append to, during the running task. If `secret`, it is wiped after use. */
 struct buffer *connection_output(struct connection *connection, bool secret);
+
+/* As appending to that, but what fills a TLS record is encrypted without a copy. */
+void connection_write(struct connection *connection, struct slice data);
+
 bool connection_is_full(const struct connection *connection);
 bool connection_is_sending(const struct connection *connection);
 
