@@ -183,6 +183,7 @@ libeclusa_a_SOURCES = \
 	certs/keystore.c certs/keystore.h \
 	certs/leaf_cache.c certs/leaf_cache.h \
 	certs/openssl.h \
+	certs/roots.c certs/roots.h \
 	certs/vet.c certs/vet.h \
 	sandbox/account.c sandbox/account.h \
 	sandbox/registry.c sandbox/registry.h \
@@ -200,6 +201,7 @@ libeclusa_a_SOURCES = \
 	proxy/net/slots.c proxy/net/slots.h \
 	proxy/net/socket.c proxy/net/socket.h \
 	proxy/net/socks.c proxy/net/socks.h \
+	proxy/net/splice.c proxy/net/splice.h \
 	proxy/net/tls.c proxy/net/tls.h \
 	proxy/net/turnstile.c proxy/net/turnstile.h \
 	proxy/http/chunked.c proxy/http/chunked.h \

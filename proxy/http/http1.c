@@ -240,9 +240,16 @@ static void watch(struct stream *stream, struct task *task)
     codec_of(stream)->connection->owner = task;
 }
 
+static struct connection *tunnel(const struct stream *stream)
+{
+    const struct http1 *http1 = codec_of(stream);
+    bool open = http1->receiving == PHASE_UNTIL_CLOSE || http1->sending == PHASE_UNTIL_CLOSE;
+    return open ? http1->connection : NULL;
+}
+
 void http1_start(struct http1 *http1, struct connection *connection, enum peer_role peer)
 {
-    static const struct stream_methods methods = {watch, receive, room, send_part, watch};
+    static const struct stream_methods methods = {watch, receive, room, send_part, watch, tunnel};
     *http1 = (struct http1){.stream.methods = &methods, .connection = connection, .peer = peer};
 }
 

@@ -46,6 +46,8 @@ enum room {
     ROOM_NEVER, /* the peer takes no more, though what it sent can still be received */
 };
 
+struct connection;
+
 struct stream {
     const struct stream_methods *methods;
 };
@@ -56,6 +58,7 @@ struct stream_methods {
     enum room (*room)(const struct stream *);
     void (*send)(struct stream *, const struct part *);
     void (*release)(struct stream *, struct task *);
+    struct connection *(*tunnel)(const struct stream *); /* optional */
 };
 
 /* Names the task to post from now on. */
@@ -85,6 +88,12 @@ static inline void stream_send(struct stream *stream, const struct part *part)
 static inline void stream_release(struct stream *stream, struct task *heir)
 {
     stream->methods->release(stream, heir);
+}
+
+/* The connection, if a tunnel's bytes pass over it just as they are. Else NULL. */
+static inline struct connection *stream_tunnel(const struct stream *stream)
+{
+    return stream->methods->tunnel ? stream->methods->tunnel(stream) : NULL;
 }
 
 /* Sends a whole reply of our own, with a head that has room for one more field. */

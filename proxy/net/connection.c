@@ -196,6 +196,8 @@ static bool fill_input(struct connection *connection)
     if (connection->inflow != INFLOW_OPEN || !room ||
         !(connection->readable.ready || connection->tls_has_more))
         return false;
+    if (connection->splices)
+        return true;
 
     char *out = buffer_reserve(&connection->input, room);
     size_t count =
@@ -230,7 +232,7 @@ static void encrypt_queued(struct connection *connection)
 
 static void fail_output(struct connection *connection, int cause)
 {
-    connection->was_reset = cause != EPIPE;
+    connection->was_reset |= cause != EPIPE;
     connection->failure = strerror(cause);
     connection->outflow = OUTFLOW_FAILED;
 }
@@ -343,6 +345,14 @@ static void poll_for_reset(struct connection *connection, bool stalled)
     timer_set(&connection->patience, stalled ? clock_steady() + STALL_POLL : NEVER);
 }
 
+static bool can_take_more(const struct connection *connection)
+{
+    if (connection->splices)
+        return !connection_is_full(connection->partner) &&
+               connection->partner->outflow == OUTFLOW_OPEN;
+    return buffer_length(&connection->input) < CONNECTION_QUEUE_MAX;
+}
+
 static void service(struct task *task)
 {
     struct connection *connection = CONTAINER_OF(task, struct connection, service);
@@ -353,8 +363,7 @@ static void service(struct task *task)
 
     bool was_full = connection_is_full(connection);
     bool had_failed = connection->outflow == OUTFLOW_FAILED;
-    bool stalled =
-        connection->readable.ready && buffer_length(&connection->input) == CONNECTION_QUEUE_MAX;
+    bool stalled = connection->readable.ready && !can_take_more(connection);
     bool news = fill_input(connection);
     poll_for_reset(connection, stalled);
     flush(connection);
@@ -432,7 +441,7 @@ void connection_write(struct connection *connection, struct slice data)
 bool connection_is_full(const struct connection *connection)
 {
     return buffer_length(&connection->plaintext) + buffer_length(&connection->unsent) >=
-           CONNECTION_QUEUE_MAX;
+           (connection->partner ? 1 : CONNECTION_QUEUE_MAX);
 }
 
 bool connection_is_sending(const struct connection *connection)
@@ -490,6 +499,11 @@ void connection_follow(struct connection **place, struct task *task)
 
 void connection_close(struct connection *connection, enum closing how)
 {
+    if (connection->partner) {
+        connection->partner->splices = connection->splices = false;
+        task_post(&connection->partner->service);
+        TAKE(connection->partner)->partner = NULL;
+    }
     closing_count += !connection->closing;
     connection->closing = how;
     connection->closed_at = clock_steady();

@@ -62,6 +62,8 @@ struct connection {
     struct timer patience;
     struct connection **place;
     struct task *follower;
+    struct connection *partner; /* see splice.h */
+    bool splices;               /* to it, in place of reading */
 };
 
 /* Takes over a socket from socket.h, or one accepted from it. */

@@ -1,6 +1,7 @@
 #include "proxy/net/tls.h"
 
 #include "certs/ca.h"
+#include "certs/roots.h"
 #include "common/pattern.h"
 #include "common/table.h"
 #include "proxy/net/connection.h"
@@ -89,6 +90,16 @@ SSL *tls_accepting(X509 *leaf, certificate_list *chain, EVP_PKEY *key,
     return tls;
 }
 
+/* OpenSSL's own verification, once it has the roots that this chain could lead to. */
+static int verify_chain(X509_STORE_CTX *check, void *argument)
+{
+    (void)argument;
+    STACK_OF(X509) *sent = X509_STORE_CTX_get0_untrusted(check);
+    for (int i = 0; i < sk_X509_num(sent); i++)
+        roots_add_issuers(X509_STORE_CTX_get0_store(check), sk_X509_value(sent, i));
+    return X509_verify_cert(check) == 1;
+}
+
 static SSL_CTX *verifying_context_new(uint64_t combination)
 {
     SSL_CTX *context = context_new(TLS_client_method());
@@ -98,25 +109,27 @@ static SSL_CTX *verifying_context_new(uint64_t combination)
                                         X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
     SSL_CTX_set_alpn_protos(context, http1_protocol, sizeof http1_protocol - 1);
 
-    /* A root that fails to load is only one fewer to trust. */
-    const char *system_roots = system_roots_file();
-    if (system_roots)
-        SSL_CTX_load_verify_file(context, system_roots);
-    for (size_t i = 0; i < extra_root_count; i++)
-        for (int k = 0; combination >> i & 1 && k < sk_X509_num(extra_roots[i].certificates); k++)
-            X509_STORE_add_cert(SSL_CTX_get_cert_store(context),
-                                sk_X509_value(extra_roots[i].certificates, k));
+    SSL_CTX_set_cert_verify_callback(context, verify_chain, NULL);
+
+    X509_STORE *store = SSL_CTX_get_cert_store(context);
+    for (size_t i = 0; i < extra_root_count; i++) {
+        for (int k = 0; combination >> i & 1 && k < sk_X509_num(extra_roots[i].certificates); k++) {
+            X509 *certificate = sk_X509_value(extra_roots[i].certificates, k);
+            X509_STORE_add_cert(store, certificate);
+            if (X509_self_signed(certificate, 0) != 1)
+                roots_add_issuers(store, certificate);
+        }
+    }
     ERR_clear_error();
     return context;
 }
 
-/* With no host, the context for those that have no roots of their own. */
 static SSL_CTX *verifying_context(const struct host *host)
 {
     uint64_t combination = 0;
     for (size_t i = 0; i < extra_root_count; i++) {
         struct slice pattern = slice_of(extra_roots[i].pattern);
-        if (!pattern.length || (host && host_pattern_matches(pattern, host)))
+        if (!pattern.length || host_pattern_matches(pattern, host))
             combination |= (uint64_t)1 << i;
     }
 
@@ -193,9 +206,4 @@ bool tls_trust(struct slice pattern, struct slice pem, struct error *error)
         extra_roots[extra_root_count++] =
             (struct extra_roots){slice_to_string(pattern), certificates};
     return certificates != NULL;
-}
-
-void tls_prepare(void)
-{
-    verifying_context(NULL);
 }

@@ -31,6 +31,3 @@ MUST_USE bool tls_trust(struct slice pattern, struct slice pem, struct error *er
 
 /* Checks that `tls_trust` would take this. */
 MUST_USE bool tls_check_roots(struct slice pem, struct error *error);
-
-/* Loads the system's roots now, which is slow, rather than during the first request. */
-void tls_prepare(void);

@@ -51,10 +51,15 @@ static void send_part(struct stream *stream, const struct part *part)
     }
 }
 
+static struct connection *tunnel(const struct stream *stream)
+{
+    return stream_tunnel(inner(stream));
+}
+
 struct part doorway_start(struct doorway *doorway, struct http1 *http1, bool socks,
                           const struct authority *to)
 {
-    static const struct stream_methods methods = {watch, receive, room, send_part, watch};
+    static const struct stream_methods methods = {watch, receive, room, send_part, watch, tunnel};
     *doorway = (struct doorway){.stream.methods = &methods, .http1 = http1, .socks = socks};
     http1_start(http1, http1->connection, PEER_CLIENT);
     http1_become_tunnel(http1);

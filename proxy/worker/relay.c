@@ -1,6 +1,10 @@
 #include "proxy/worker/relay.h"
 
 #include "proxy/net/hello.h"
+#include "proxy/net/splice.h"
+
+/* Splicing pays only in bulk, so a tunnel first has to show that it carries some. */
+#define SPLICE_AFTER (128 * KIB)
 
 static enum relay_result give_up(struct relay *relay, enum reason reason, struct part fault)
 {
@@ -25,15 +29,20 @@ static void forget_body(struct relay *relay)
     buffer_free(&relay->body);
 }
 
-/* Sends as much as the budget allows. */
+/* Returns as many of the bytes as the budget allows. */
+static size_t pay(struct relay *relay, enum measure direction, size_t size)
+{
+    size_t paid = tenant_take(relay->tenant, direction, size, &relay->shortfall);
+    if (paid < size)
+        relay->reason = REASON_BUDGET_SPENT;
+    *(direction == MEASURE_UPLOAD ? &relay->bytes_up : &relay->bytes_down) += paid;
+    return paid;
+}
+
 static void send_data(struct relay *relay, enum measure direction, struct slice data)
 {
     bool up = direction == MEASURE_UPLOAD;
-    struct slice paid =
-        slice_first(data, tenant_take(relay->tenant, direction, data.length, &relay->shortfall));
-    if (paid.length < data.length)
-        relay->reason = REASON_BUDGET_SPENT;
-    *(up ? &relay->bytes_up : &relay->bytes_down) += paid.length;
+    struct slice paid = slice_first(data, pay(relay, direction, data.length));
     if (up && relay->keeps_body && relay->bytes_up > KEPT_BODY_MAX)
         forget_body(relay);
     else if (up && relay->keeps_body)
@@ -46,6 +55,29 @@ static void send_data(struct relay *relay, enum measure direction, struct slice 
 static bool has_overrun(const struct relay *relay)
 {
     return relay->reason == REASON_BUDGET_SPENT;
+}
+
+static void consider_splicing(struct relay *relay)
+{
+    if (!relay->tunnel || !relay->hello_passed || relay->spliced ||
+        relay->bytes_up + relay->bytes_down < SPLICE_AFTER)
+        return;
+    relay->spliced = true;
+    splice_pair(stream_tunnel(relay->client), stream_tunnel(relay->origin));
+}
+
+/* For when the stream itself has nothing. */
+static enum relay_result splice_data(struct relay *relay, enum measure direction,
+                                     enum relay_result otherwise)
+{
+    struct connection *source =
+        relay->spliced ? stream_tunnel(direction == MEASURE_UPLOAD ? relay->client : relay->origin)
+                       : NULL;
+    size_t taken = source ? splice_take(source) : 0;
+    if (!taken)
+        return otherwise;
+    splice_give(source, taken, pay(relay, direction, taken));
+    return has_overrun(relay) ? RELAY_FAILED : RELAY_MOVED;
 }
 
 /* One address can serve many names, so a tunnel's TLS must ask for the name that was allowed. */
@@ -107,7 +139,7 @@ static enum relay_result move_up(struct relay *relay)
         struct part part = stream_receive(relay->client);
         bool passed = true;
         if (part.kind == PART_NONE)
-            break;
+            return splice_data(relay, MEASURE_UPLOAD, result);
         if (part.kind == PART_END)
             passed = end_upload(relay, part);
         else if (part.kind != PART_DATA)
@@ -154,7 +186,7 @@ static enum relay_result move_down(struct relay *relay)
         struct part part = stream_receive(relay->origin);
         CLEANUP(head_free_at) struct head *head = part.head;
         if (part.kind == PART_NONE)
-            break;
+            return splice_data(relay, MEASURE_DOWNLOAD, result);
         if (part.kind != PART_HEAD && part.kind != PART_DATA && part.kind != PART_END)
             return give_up(relay, REASON_UPSTREAM_ERROR, part);
 
@@ -185,6 +217,7 @@ enum relay_result relay_run(struct relay *relay)
 {
     bool was_tunnel = relay->tunnel;
     bool was_answered = relay->down == LEG_DONE;
+    consider_splicing(relay);
     enum relay_result up = move_up(relay);
     if (up == RELAY_FAILED && was_answered && relay->reason == REASON_CLIENT_CLOSED &&
         stream_room(relay->client) == ROOM_NEVER)

@@ -36,6 +36,7 @@ struct relay {
     struct buffer body;
     bool grpc; /* the reply is gRPC's, whose trailers can tell of a failure */
 
+    bool spliced; /* if it can be */
     bool hello_passed;
     struct buffer hello;
 

@@ -153,8 +153,6 @@ static bool take_listener(struct cursor *body, struct error *error)
     struct tenant *owner = tenant_named(body->rest);
     if (body->rest.length && !owner)
         return fail(error, "a listener has no sandbox");
-    if (!worker.settings.for_run)
-        tls_prepare();
     if (!worker.draining)
         acceptor_add(descriptor_take(&fd), way, owner);
     return true;
@@ -315,6 +313,7 @@ int worker_main(void)
         report("only `eclusa serve` starts a worker");
         return 2;
     }
+    signal(SIGPIPE, SIG_IGN); /* splice has no MSG_NOSIGNAL */
     signal_fd = signals_open((const int[]){SIGTERM, SIGINT, SIGHUP, 0}, &error);
     if (signal_fd < 0 || !loop_open(&error)) {
         report("worker: %s", error.message);

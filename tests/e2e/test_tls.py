@@ -2,6 +2,7 @@
 import ipaddress
 import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
 from cryptography import x509
@@ -151,6 +152,31 @@ def test_roots_for_one_host_vouch_for_no_other(authority, stranger, make_origin,
     assert proxy.get(inside.url).status == 200
     assert proxy.get(outside.url).refusal == (502, "upstream_tls")
     assert proxy.get(usual.url).status == 200
+
+
+@pytest.fixture
+def system_bundle(tmp_path):
+    """A copy of the system's roots that stands in their place, in this namespace."""
+    real, copy = Path("/etc/ssl/certs/ca-certificates.crt"), tmp_path / "bundle.pem"
+    copy.write_bytes(real.read_bytes())
+    subprocess.run(["mount", "--bind", copy, real], check=True)
+    yield copy
+    subprocess.run(["umount", "--lazy", real], check=True)
+
+
+@pytest.mark.isolated
+@pytest.mark.parametrize("listed", [True, False])
+def test_a_system_root_vouches_and_one_that_only_has_its_name_does_not(
+        tmp_path, stranger, system_bundle, make_origin, serve, listed):
+    (folder := tmp_path / "other" / stranger.folder.name).mkdir(parents=True)
+    namesake = Authority(folder)
+    with system_bundle.open("ab") as bundle:
+        bundle.write((stranger if listed else namesake).path.read_bytes())
+    origin = make_origin(tls=stranger.server_context("api.test"))
+
+    reply = serve([origin.rule()]).get(origin.url)
+
+    assert (reply.status, len(origin.requests)) == ((200, 1) if listed else (502, 0))
 
 
 def test_a_hello_for_another_name_is_refused(eclusa, make_origin, serve):

@@ -33,6 +33,16 @@ def tunnel(make_origin, serve):
     return start
 
 
+@pytest.fixture(params=[0, 1 << 20], ids=["new", "spliced"])
+def used_tunnel(request, tunnel):
+    """Both ends of a tunnel that has carried nothing, or enough to be spliced."""
+    client, server = tunnel()
+    for _ in range(request.param >> 16):
+        client.send(bytes(1 << 16))
+        server.read(1 << 16)
+    return client, server
+
+
 def test_the_server_may_speak_first(tunnel):
     client, server = tunnel()
 
@@ -62,8 +72,8 @@ def test_bytes_pass_unchanged_both_ways_and_are_counted(eclusa, tunnel):
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["client first", "origin first"])
-def test_one_side_may_close_and_go_on_listening(tunnel, order):
-    first, second = tunnel()[::order]
+def test_one_side_may_close_and_go_on_listening(used_tunnel, order):
+    first, second = used_tunnel[::order]
 
     first.send("question")
     first.socket.shutdown(socket.SHUT_WR)
@@ -77,8 +87,8 @@ def test_one_side_may_close_and_go_on_listening(tunnel, order):
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["by the client", "by the origin"])
-def test_a_reset_is_passed_on_as_a_reset(tunnel, order):
-    first, second = tunnel()[::order]
+def test_a_reset_is_passed_on_as_a_reset(used_tunnel, order):
+    first, second = used_tunnel[::order]
     first.send("part")
     second.read(4)
 
@@ -86,6 +96,31 @@ def test_a_reset_is_passed_on_as_a_reset(tunnel, order):
 
     with pytest.raises(ConnectionResetError):
         second.read_to_end()
+
+
+def test_urgent_data_neither_stalls_nor_ends_a_tunnel(used_tunnel):
+    client, server = used_tunnel
+
+    client.send("before")
+    client.socket.send(b"!", socket.MSG_OOB)
+    client.send("after")
+    client.socket.shutdown(socket.SHUT_WR)
+
+    assert server.read_to_end() == b"beforeafter"
+
+
+def test_tunnels_with_slow_readers_get_only_their_own_bytes(make_origin, serve):
+    origin = make_origin(tls=False, raw=(handover := Handover()))
+    proxy = serve([origin.rule(tunnel=True)])
+    ends = [(proxy.connect(origin.authority), handover.take()[0]) for _ in range(4)]
+    bodies = [random.randbytes(12 << 20) for _ in ends]
+
+    with ThreadPoolExecutor(len(ends)) as threads:
+        for (_, server), body in zip(ends, bodies):
+            threads.submit(server.send, body)
+        pieces = [[client.read(1 << 16) for client, _ in ends] for _ in range(12 << 4)]
+
+    assert [b"".join(each) == body for each, body in zip(zip(*pieces), bodies)] == [True] * 4
 
 
 def test_bytes_and_an_end_may_follow_connect_without_waiting(make_origin, serve):

@@ -1,5 +1,9 @@
+#include "certs/ca.h"
 #include "certs/leaf_cache.h"
+#include "certs/roots.h"
 #include "tests/unit/unit.h"
+
+#include <openssl/pem.h>
 
 #define NOW (20000 * DAY)
 
@@ -152,6 +156,25 @@ TEST(a_full_cache_evicts_the_leaf_least_recently_used)
     assert_non_null(leaf_cache_get(&cache, SLICE("h2"), NOW));
 }
 
+TEST(every_root_of_the_system_is_found_for_a_chain_that_names_it)
+{
+    if (!system_roots_file())
+        skip();
+    CLEANUP(BIO_free_all_at) BIO *bundle = BIO_new_file(system_roots_file(), "r");
+    size_t count = 0;
+    for (X509 *root; (root = PEM_read_bio_X509(bundle, NULL, NULL, NULL)); X509_free(root)) {
+        X509_STORE *store = X509_STORE_new();
+        roots_add_issuers(store, root);
+        assert_non_null(X509_OBJECT_retrieve_by_subject(X509_STORE_get0_objects(store),
+                                                        X509_LU_X509, X509_get_subject_name(root)));
+        assert_in_range(sk_X509_OBJECT_num(X509_STORE_get0_objects(store)), 1, 4);
+        X509_STORE_free(store);
+        count++;
+    }
+    ERR_clear_error();
+    assert_true(count > 0);
+}
+
 int run_leaf_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +185,7 @@ int run_leaf_tests(void)
         cmocka_unit_test(a_cached_leaf_is_renewed_at_half_its_life),
         cmocka_unit_test(a_cached_leaf_is_renewed_when_the_clock_goes_back),
         cmocka_unit_test(a_full_cache_evicts_the_leaf_least_recently_used),
+        cmocka_unit_test(every_root_of_the_system_is_found_for_a_chain_that_names_it),
     };
     return cmocka_run_group_tests_name("leaf", tests, NULL, NULL);
 }

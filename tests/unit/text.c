@@ -1,4 +1,5 @@
 #include "common/text.h"
+#include "common/scan.h"
 #include "tests/unit/unit.h"
 
 #include <jansson.h>
@@ -135,6 +136,24 @@ TEST(a_guess_is_the_nearest_word_if_any_is_near)
     }
 }
 
+TEST(a_scan_finds_every_byte_of_its_class_at_every_place)
+{
+    for (size_t length = 1; length <= 50; length++) {
+        CLEANUP(string_free) char *text = allocate(length);
+        for (size_t at = 0; at < length; at++) {
+            for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
+                memset(text, 'a', length);
+                text[at] = (char)byte;
+                bool control = byte < ' ' || byte == 0x7f;
+                bool escaped = control || byte > 0x7f || byte == '"' || byte == '\\';
+                struct slice slice = {text, length};
+                assert_int_equal(scan_for_control(slice), control ? at : length);
+                assert_int_equal(scan_for_json_escape(slice), escaped ? at : length);
+            }
+        }
+    }
+}
+
 int run_text_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +165,7 @@ int run_text_tests(void)
         cmocka_unit_test(loose_base64_is_refused),
         cmocka_unit_test(hexadecimal_is_whole_pairs_of_digits),
         cmocka_unit_test(percent_escapes_are_decoded_once),
+        cmocka_unit_test(a_scan_finds_every_byte_of_its_class_at_every_place),
         cmocka_unit_test(a_guess_is_the_nearest_word_if_any_is_near),
     };
     return cmocka_run_group_tests_name("text", tests, NULL, NULL);

@@ -1,0 +1,11 @@
+/*
+ * The system's root certificates, on demand. Parsing all of them takes OpenSSL tens of
+ * milliseconds and most of a megabyte, and a sandbox's origins need only a few. So the bundle is
+ * indexed by subject when it is first needed, and a root is parsed when a chain names it.
+ */
+#pragma once
+
+#include <openssl/x509_vfy.h>
+
+/* Adds to the store every root that may have issued the certificate. It verifies nothing. */
+void roots_add_issuers(X509_STORE *store, const X509 *certificate);
