@@ -1,6 +1,7 @@
 #include "cell/plan.h"
 
 #include "cell/network.h"
+#include "certs/roots.h"
 #include "common/file.h"
 #include "policy/revision.h"
 #include "secrets/renew.h"

@@ -2,17 +2,11 @@
 
 #include "certs/ca_file.h"
 #include "certs/keystore.h"
+#include "certs/roots.h"
 #include "common/file.h"
 #include "common/home.h"
 
 #define PEM_SIZE_MAX (16 * MIB)
-
-static const char *const system_bundles[] = {
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/ssl/cert.pem",
-};
 
 void ca_place_close(struct ca_place *place)
 {
@@ -31,6 +25,11 @@ bool ca_exists(const char *home)
     return home_has(home, CA_KEY_FILE) || home_has(home, CA_CERTIFICATE_FILE);
 }
 
+static void take_digest(struct slice text, uint8_t digest[SHA256_DIGEST_LENGTH])
+{
+    allocated(SHA256((const uint8_t *)text.data, text.length, digest));
+}
+
 bool ca_read(struct ca *ca, const struct ca_place *place, struct error *error)
 {
     *ca = (struct ca){0};
@@ -41,10 +40,22 @@ bool ca_read(struct ca *ca, const struct ca_place *place, struct error *error)
                     "%s is missing; restore it, or remove %s/" CA_CERTIFICATE_FILE
                     " to start with a new CA",
                     path, place->home);
-    return file_read(path, PEM_SIZE_MAX, &text, error) &&
-           (ca_file_parse(buffer_slice(&text), place, ca) ||
-            fail(error, "%s is damaged, or comes from another home; restore it from a backup",
-                 path));
+    if (!file_read(path, PEM_SIZE_MAX, &text, error))
+        return false;
+    take_digest(buffer_slice(&text), ca->file_digest);
+    return ca_file_parse(buffer_slice(&text), place, ca) ||
+           fail(error, "%s is damaged, or comes from another home; restore it from a backup", path);
+}
+
+bool ca_is_unchanged(const struct ca *ca, const char *home)
+{
+    CLEANUP(string_free) char *path = string_format("%s/" CA_KEY_FILE, home);
+    SCOPED_BUFFER(text);
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    if (!file_read(path, PEM_SIZE_MAX, &text, &(struct error){{0}}))
+        return false;
+    take_digest(buffer_slice(&text), digest);
+    return memcmp(digest, ca->file_digest, sizeof digest) == 0;
 }
 
 void ca_close(struct ca *ca)
@@ -67,14 +78,6 @@ void ca_roots(const struct ca *ca, struct buffer *out)
     certificate_add_pem(issuer_root(&ca->current), out);
     if (ca_overlaps(ca) && X509_cmp(issuer_root(&ca->next), issuer_root(&ca->current)) != 0)
         certificate_add_pem(issuer_root(&ca->next), out);
-}
-
-const char *system_roots_file(void)
-{
-    for (size_t i = 0; i < COUNT_OF(system_bundles); i++)
-        if (file_exists(system_bundles[i]))
-            return system_bundles[i];
-    return NULL;
 }
 
 bool ca_bundle(const struct ca *ca, struct buffer *out, struct error *error)

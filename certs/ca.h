@@ -10,6 +10,8 @@
 
 #include "certs/issuer.h"
 
+#include <openssl/sha.h>
+
 #define CA_REMEDY "replace it with `eclusa ca rotate` or `eclusa ca import`"
 
 struct ca {
@@ -17,6 +19,7 @@ struct ca {
     struct issuer next; /* if there is an overlap */
     int64_t overlap_end;
     bool hurried; /* `current` was put in at once, and its forerunners must sign no more */
+    uint8_t file_digest[SHA256_DIGEST_LENGTH]; /* of the text that it was read from */
 };
 
 /* Where a CA is kept, and what protects it there. */
@@ -34,6 +37,9 @@ bool ca_exists(const char *home);
 MUST_USE bool ca_read(struct ca *ca, const struct ca_place *place, struct error *error);
 void ca_close(struct ca *ca);
 
+/* Whether reading it again, which takes milliseconds, would give the same. */
+bool ca_is_unchanged(const struct ca *ca, const char *home);
+
 static inline bool ca_overlaps(const struct ca *ca)
 {
     return ca->next.key != NULL;
@@ -50,8 +56,6 @@ MUST_USE bool ca_bundle(const struct ca *ca, struct buffer *out, struct error *e
  * The file of the system's roots, or NULL. SSL_CERT_FILE has no say: in a shell that has run
  * `eclusa env`, it names a bundle that holds our own CA, and that a sandbox may be able to write.
  */
-const char *system_roots_file(void);
-
 /* The rest write, and the caller holds the home's lock. */
 
 /* Reads a CA that can sign now, making it if the home never had one. Close it in any case. */

@@ -1,8 +1,16 @@
 #include "certs/roots.h"
 
-#include "certs/ca.h"
+#include "certs/openssl.h"
+#include "common/file.h"
 
 #include <openssl/pem.h>
+
+static const char *const system_bundles[] = {
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+};
 
 struct root {
     unsigned long subject; /* a hash; a collision only has one more root parsed */
@@ -14,6 +22,14 @@ struct root {
 
 static struct buffer roots;
 static uint64_t search;
+
+const char *system_roots_file(void)
+{
+    for (size_t i = 0; i < COUNT_OF(system_bundles); i++)
+        if (file_exists(system_bundles[i]))
+            return system_bundles[i];
+    return NULL;
+}
 
 /* Moves to the start of an element's contents, or past them. */
 static bool step(const uint8_t **next, const uint8_t *end, bool over, int *class)

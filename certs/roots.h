@@ -7,5 +7,7 @@
 
 #include <openssl/x509_vfy.h>
 
+const char *system_roots_file(void);
+
 /* Adds to the store every root that may have issued the certificate. It verifies nothing. */
 void roots_add_issuers(X509_STORE *store, const X509 *certificate);

@@ -29,7 +29,7 @@ struct mask {
     uint64_t filter[(1 << FILTER_BITS) / 64]; /* of the samples that lie in an anchor */
 };
 
-/* Requests that are under way together mostly carry the same secrets. */
+/* A request mostly carries the same secrets as the one before. This counts as one of its users. */
 static struct mask *latest;
 
 static void find_anchor(const char *texts, struct spelling *spelling)
@@ -129,17 +129,24 @@ struct mask *mask_new(struct slice secrets)
         }
         add_secret(mask, secret);
     }
-    if (mask)
-        fill_filter(latest = mask);
+    if (mask) {
+        fill_filter(mask);
+        mask_forget_latest();
+        latest = mask;
+        mask->users++;
+    }
     return mask;
+}
+
+void mask_forget_latest(void)
+{
+    mask_free(TAKE(latest));
 }
 
 void mask_free(struct mask *mask)
 {
     if (!mask || --mask->users)
         return;
-    if (mask == latest)
-        latest = NULL;
     buffer_free(&mask->secrets);
     buffer_free(&mask->texts);
     buffer_free(&mask->spellings);

@@ -18,6 +18,10 @@ struct mask;
 struct mask *mask_new(struct slice secrets);
 void mask_free(struct mask *mask);
 
+/* The last one made is kept for reuse. Call this when a secret goes, so that no copy outlives it.
+ */
+void mask_forget_latest(void);
+
 /* Returns how many it found. */
 unsigned mask_apply(const struct mask *mask, char *text, size_t length);
 

@@ -78,18 +78,26 @@ bool signer_load(struct error *error)
     return true;
 }
 
-bool signer_reload(uid_t actor, struct error *error)
+static bool read_again(struct error *error)
 {
     CLEANUP(ca_place_close) struct ca_place place = home_ca_place(keeper.home);
     struct ca fresh;
     if (!ca_read(&fresh, &place, error)) {
         ca_close(&fresh);
+        return false;
+    }
+    ca_close(&ca);
+    ca = fresh;
+    return true;
+}
+
+bool signer_reload(uid_t actor, struct error *error)
+{
+    if (!ca_is_unchanged(&ca, keeper.home->directory) && !read_again(error)) {
         read_failure = *error;
         return false;
     }
     read_failure.message[0] = '\0';
-    ca_close(&ca);
-    ca = fresh;
     follow(actor);
     return true;
 }

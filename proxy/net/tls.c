@@ -1,6 +1,6 @@
 #include "proxy/net/tls.h"
 
-#include "certs/ca.h"
+#include "certs/openssl.h"
 #include "certs/roots.h"
 #include "common/pattern.h"
 #include "common/table.h"

@@ -10,6 +10,7 @@
 #include "proxy/worker/record.h"
 #include "proxy/worker/stand_in.h"
 #include "proxy/worker/upstream.h"
+#include "secrets/mask.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -209,6 +210,8 @@ static bool obey(const struct message *message, struct error *error)
 {
     struct cursor body = {message->body, false};
     struct slice name;
+    if (message->type != TELL_LEAF && message->type != TELL_SYNC)
+        mask_forget_latest(); /* a secret may be about to go */
     switch ((enum to_worker)message->type) {
     case TELL_SETTINGS:
         return take_settings(&body, error);

@@ -1,4 +1,3 @@
-#include "certs/ca.h"
 #include "certs/leaf_cache.h"
 #include "certs/roots.h"
 #include "tests/unit/unit.h"
