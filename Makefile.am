@@ -346,23 +346,27 @@ check-clients: eclusa
 
 # The benchmark.
 
-EXTRA_PROGRAMS = bench/load
+EXTRA_PROGRAMS = bench/load bench/relay
+bench_relay_LDADD = $(LIBRARIES_LIBS)
+bench_relay_SOURCES = bench/relay.c
 bench_load_LDADD = $(LIBRARIES_LIBS)
 bench_load_SOURCES = \
 	bench/load.c bench/load.h \
+	bench/load_commands.c \
 	bench/load_http1.c \
 	bench/load_http2.c \
 	bench/load_transport.c
 
 .PHONY: bench bench-sandboxes bench-review
-bench: eclusa bench/load
+bench: eclusa bench/load bench/relay
 	$(srcdir)/scripts/deps bench
-	$(PYTHON) -B $(srcdir)/bench/run.py --eclusa ./eclusa --load bench/load $(BENCH_FLAGS)
+	$(PYTHON) -B $(srcdir)/bench/run.py --eclusa ./eclusa --load bench/load --relay bench/relay \
+		$(BENCH_FLAGS)
 
-bench-sandboxes: eclusa bench/load
+bench-sandboxes: eclusa
 	$(srcdir)/scripts/deps bench srt
 	srt=$$($(srcdir)/scripts/install-srt) && PATH=$$PATH:$$srt \
-		$(PYTHON) -B $(srcdir)/bench/sandboxes.py --eclusa ./eclusa --load bench/load $(BENCH_FLAGS)
+		$(PYTHON) -B $(srcdir)/bench/sandboxes.py --eclusa ./eclusa $(BENCH_FLAGS)
 
 bench-review: eclusa
 	$(PYTHON) -B $(srcdir)/bench/review.py --eclusa ./eclusa $(BENCH_FLAGS)

@@ -22,7 +22,7 @@ def make_ca(launcher: Launcher) -> Identity:
 def make_leaf(launcher: Launcher, ca: Identity, host: str) -> Identity:
     return _make(launcher, host, [
         "-CA", ca.certificate, "-CAkey", ca.key,
-        "-addext", f"subjectAltName=DNS:{host}",
+        "-addext", f"subjectAltName=DNS:{host},DNS:*.{host}",
         "-addext", "keyUsage=critical,digitalSignature",
         "-addext", "extendedKeyUsage=serverAuth",
     ])

@@ -1,53 +1,83 @@
-"""The proxies under test. Each has one worker, verifies the origin, adds the header and logs."""
+"""The proxies under test. Each has one worker and verifies the origin."""
 
+import http.client
 import json
 import os
 import re
 import shutil
+import socket
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from certificates import make_ca, make_leaf
-from processes import Command, is_listening
+import resolver
+from certificates import Identity, make_ca, make_leaf
+from errors import BenchError
+from processes import PATIENCE_SECONDS, Command, is_listening
 from rig import (
-    ORIGIN_ADDRESS, ORIGIN_HOST, ORIGIN_PORTS, SECRET, Http, Rig, configure, nginx_command,
+    KIB, ORIGIN_ADDRESS, ORIGIN_HOST, ORIGIN_PORTS, SECRET, Http, Rig, configure, nginx_options,
 )
 
 
+@dataclass(frozen=True)
+class Job:
+    """What a proxy is set up for. The peers are tuned for each; eclusa has nothing to tune."""
+
+    http: Http = Http.V1
+    port: int | None = None  # the origin's, if not the usual one for `http`
+    tunnel: bool = False
+    bulk: bool = False  # large buffers pay
+    clients: int = 128  # at once, at most
+
+    @property
+    def origin_port(self) -> int:
+        return self.port or ORIGIN_PORTS[self.http]
+
+
 class Contender(ABC):
-    """One life of one proxy, in a folder of its own."""
+    """One proxy, in a folder of its own."""
 
     name: str
+    address = "127.0.0.1"
     port: int
     needs_connect = False
+    reads_http = True  # and so adds the header and logs each request
     version_flag = "-v"
-    log_marker = b"GET "  # once in the line for a request, and in no other line
+    log_marker = re.compile(rb"(?:GET|PUT) ")  # once in the line for a request, and in no other
 
-    ca: Path  # what its clients trust; set by prepare()
+    has_run = False
     pid: int  # set by running()
 
-    def __init__(self, rig: Rig, http: Http = Http.V1) -> None:
+    def __init__(self, rig: Rig, job: Job = Job()) -> None:
         self.rig = rig
-        self.http = http
+        self.job = job
         self.folder = Path(tempfile.mkdtemp(prefix=f"{self.name}-", dir=rig.proxy_side.folder))
         self.launcher = replace(rig.proxy_side, folder=self.folder)
         self.program: str | Path = self.name
         self.log = self.folder / "requests.log"
+        self.ca = rig.origin_ca  # what its clients trust; prepare() changes it, unless it tunnels
+        self.reads_http &= not job.tunnel
 
     @abstractmethod
     def prepare(self) -> Command:
         """Writes what the proxy needs, and returns the command that starts it."""
 
-    def is_ready(self) -> bool:
-        return is_listening("127.0.0.1", self.port)
+    @cached_property
+    def command(self) -> Command:
+        return self.prepare()
 
+    def is_ready(self) -> bool:
+        return is_listening(self.address, self.port)
+
+    @cached_property
     def credentials(self) -> str | None:
-        """USER:PASSWORD for the CONNECT, if the running proxy asks for any."""
+        """USER:PASSWORD for the CONNECT, if it asks for any. Read it first while it runs."""
         return None
 
     def version(self) -> str:
@@ -55,9 +85,16 @@ class Contender(ABC):
         return match[0] if match else "unknown"
 
     @contextmanager
-    def running(self) -> Iterator["Contender"]:
-        with self.launcher.serve(self.prepare(), self.is_ready) as self.pid:
-            yield self
+    def running(self, wait: bool = True) -> Iterator[None]:
+        with self.launcher.serve(self.command, lambda: not wait or self.is_ready()) as self.pid:
+            self.has_run = True
+            yield
+
+    def make_leaf(self) -> Identity:
+        """Returns a certificate for the origin's name, which its clients will trust."""
+        ca = make_ca(self.launcher)
+        self.ca = ca.certificate
+        return make_leaf(self.launcher, ca, ORIGIN_HOST)
 
 
 class Eclusa(Contender):
@@ -65,39 +102,65 @@ class Eclusa(Contender):
     port = 3128
     needs_connect = True
     version_flag = "--version"
-    log_marker = b'"kind":"http"'
+    log_marker = re.compile(rb'"kind":"http"')
     mask = "true"
+    workers = 1
 
-    def __init__(self, rig: Rig, http: Http = Http.V1) -> None:
-        super().__init__(rig, http)
-        self.program = rig.eclusa
+    def __init__(self, rig: Rig, job: Job = Job()) -> None:
+        super().__init__(rig, job)
+        self.program = rig.programs.eclusa
         self.launcher = self.launcher.with_environment(
             ECLUSA_HOME=self.folder / "home", ECLUSA_KEY_FILE=self.folder / "master.key"
         )
 
     def prepare(self) -> Command:
-        self.launcher.run([self.program, "secret", "set", "bench", "--host", ORIGIN_HOST], SECRET)
-        self.ca = self.folder / "ca.pem"
-        self.ca.write_text(self.launcher.run([self.program, "ca", "cert"]))
+        self.set_secret("bench", SECRET, ORIGIN_HOST, f"*.{ORIGIN_HOST}")
+        if not self.job.tunnel:
+            self.ca = self.folder / "ca.pem"
+            self.ca.write_text(self.launcher.run([self.program, "ca", "cert"]))
         return [
             self.program, "serve",
-            "--policy", configure(
-                self.folder, "policy.yaml", ORIGIN_PORT=ORIGIN_PORTS[self.http], MASK=self.mask
-            ),
-            "--listen", f"127.0.0.1:{self.port}",
-            "--workers", "1",
-            "--resolver", f"127.0.0.1:{self.rig.resolver_port}",
+            "--policy", self.write_policy(),
+            "--listen", f"{self.address}:{self.port}",
+            "--workers", str(self.workers),
+            "--resolver", resolver.ADDRESS,
             "--upstream-ca", self.rig.origin_ca,
             "--audit", self.log,
         ]
 
+    def write_policy(self) -> Path:
+        template = "policy-tunnel.yaml" if self.job.tunnel else "policy.yaml"
+        return configure(self.folder, template, ORIGIN_PORT=self.job.origin_port, MASK=self.mask)
+
+    def set_secret(self, name: str, value: str, *hosts: str) -> None:
+        options = [f"--host={host}" for host in hosts]
+        self.launcher.run([self.program, "secret", "set", name, *options], value)
+
     def is_ready(self) -> bool:
         return "listening on " in self.launcher.stderr.read_text()
 
+    @cached_property
     def credentials(self) -> str:
         variables = json.loads(self.launcher.run([self.program, "env", "--format", "json"]))
         url = urlsplit(variables["https_proxy"])
         return unquote(f"{url.username}:{url.password}")
+
+    @cached_property
+    def admin_socket(self) -> Path:
+        return next(self.folder.glob("home/instances/*.sock"))
+
+    def ask(self, method: str, path: str, body: object = None) -> dict[str, Any]:
+        """Makes a request on the admin socket, which must succeed."""
+        connection = http.client.HTTPConnection("eclusa")
+        with socket.socket(socket.AF_UNIX) as connection.sock:
+            connection.sock.settimeout(PATIENCE_SECONDS)
+            connection.sock.connect(str(self.admin_socket))
+            connection.request(method, path, json.dumps(body) if body else None)
+            reply = connection.getresponse()
+            answer: dict[str, Any] = json.load(reply)
+        if reply.status >= 300:
+            raise BenchError(f"{method} {path} failed: {answer}")
+        return answer
 
 
 class Unmasked(Eclusa):
@@ -117,12 +180,11 @@ class Squid(Contender):
     def prepare(self) -> Command:
         ca = make_ca(self.launcher)
         self.ca = ca.certificate
-        hosts = self.folder / "hosts"
-        hosts.write_text(f"{ORIGIN_ADDRESS} {ORIGIN_HOST}\n")
         file = configure(
             self.folder, "squid.conf",
             PORT=self.port, CERTIFICATE=ca.certificate, KEY=ca.key, ORIGIN_CA=self.rig.origin_ca,
-            LOG=self.log, HOSTS=hosts, CERTGEN=self.CERTGEN, USER=self.USER,
+            LOG=self.log, CERTGEN=self.CERTGEN, USER=self.USER,
+            DESCRIPTORS=max(1024, 3 * self.job.clients),
         )
         if os.geteuid() == 0:
             shutil.chown(self.folder, self.USER)
@@ -135,12 +197,13 @@ class Nginx(Contender):
     port = 3130
 
     def prepare(self) -> Command:
-        ca = make_ca(self.launcher)
-        self.ca = ca.certificate
-        return nginx_command(
-            self.folder, "nginx.conf", make_leaf(self.launcher, ca, ORIGIN_HOST),
+        return [self.program, *nginx_options(
+            self.folder, "nginx.conf", self.make_leaf(),
             PORT=self.port, ORIGIN_CA=self.rig.origin_ca, LOG=self.log,
-        )
+            BUFFER=(256 if self.job.bulk else 4) * KIB,
+            # It counts those to the origin, and closes idle ones when a sixteenth are left.
+            CONNECTIONS=self.job.clients * 9 // 8 + 128,
+        )]
 
 
 class Haproxy(Contender):
@@ -148,17 +211,41 @@ class Haproxy(Contender):
     port = 3131
 
     def prepare(self) -> Command:
-        ca = make_ca(self.launcher)
-        self.ca = ca.certificate
         self.log = self.launcher.stdout  # It opens no log files itself.
-        leaf = make_leaf(self.launcher, ca, ORIGIN_HOST)
-        file = configure(
-            self.folder, "haproxy-http2.cfg" if self.http is Http.V2 else "haproxy.cfg",
-            PORT=self.port, CERTIFICATE=leaf.certificate, ORIGIN_CA=self.rig.origin_ca,
-        )
+        values = {"PORT": self.port, "CONNECTIONS": self.job.clients}
+        if self.job.tunnel:
+            file = configure(self.folder, "haproxy-tunnel.cfg", **values)
+        else:
+            file = configure(
+                self.folder, "haproxy-http2.cfg" if self.job.http is Http.V2 else "haproxy.cfg",
+                CERTIFICATE=self.make_leaf().certificate, ORIGIN_CA=self.rig.origin_ca,
+                BUFFER=(256 if self.job.bulk else 16) * KIB, **values,
+            )
         return [self.program, "-db", "-f", file]
 
 
-CONTENDERS: dict[str, type[Contender]] = {
-    kind.name: kind for kind in (Eclusa, Unmasked, Squid, Nginx, Haproxy)
-}
+class Relay(Contender):
+    """The floor: see relay.c."""
+
+    name = "relay"
+    port = 3133
+    reads_http = False
+
+    def prepare(self) -> Command:
+        leaf = self.make_leaf()
+        return [
+            self.rig.programs.relay, str(self.port), leaf.certificate, leaf.key,
+            ORIGIN_ADDRESS, str(self.job.origin_port), ORIGIN_HOST, self.rig.origin_ca,
+        ]
+
+
+class Direct(Contender):
+    """No proxy: its clients go straight to the origin."""
+
+    name = "direct"
+    address = ORIGIN_ADDRESS
+    port = ORIGIN_PORTS[Http.V1]
+    reads_http = False
+
+    def prepare(self) -> Command:
+        raise BenchError("the origin is already running")

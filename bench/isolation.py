@@ -28,7 +28,7 @@ def isolate() -> None:
         _execute_again()
     with socket.socket() as handle:
         fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-    # The capabilities were kept for that one call; the servers do not inherit them.
+    # The capabilities were kept for that call and for port 53; the servers do not inherit them.
     ctypes.CDLL(None).prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0)
 
 

@@ -1,26 +1,13 @@
 /*
  * The benchmark's load generator: HTTP/1.1 or HTTP/2 over TLS, on connections to a local proxy.
  *
- * It opens its connections and prints "PROTOCOL CIPHER GROUP". Each line of standard input is then
- * a command, answered with the seconds that it took. The connections stay open between commands,
- * so the caller can measure one and nothing else.
- *
- *     get PATH LENGTH REQUESTS RATE STALL
- *
- * is a batch of GET requests. In HTTP/1.1, RATE (bytes a second) and STALL (milliseconds, after
- * every 128 MiB) make it a slow reader; a RATE of 0 is full speed.
- *
- *     hold PATH LENGTH
- *     drop
- *
- * are for HTTP/2. The first starts a download on each connection, and is answered once each has
- * filled its stream's window, which is never opened. The second cancels those downloads.
- *
- * A reply that is not a 200 with exactly LENGTH bytes ends the program: a proxy that refuses
- * quickly must not look fast. So does a held download that ends before it is dropped.
+ * It prints "ready", and then answers each line of standard input, which is one of the commands in
+ * load_commands.c. Connections stay open between commands, so the caller can measure one and
+ * nothing else.
  */
 #include "bench/load.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <getopt.h>
 #include <signal.h>
@@ -33,21 +20,13 @@
 #include <openssl/err.h>
 
 enum {
-    MAX_CONNECTIONS = 1000,
-    MAX_STREAMS = 99,  /* with a held one, the 100 that RFC 9113, section 6.5.2, recommends */
-    STEP_SECONDS = 90, /* for opening the connections, and for each command */
+    MAX_STREAMS = 99 /* with a held one, the 100 that RFC 9113, section 6.5.2, recommends */
 };
 
-static const char usage[] = "usage: load --proxy-port PORT --host NAME --port PORT --ca FILE\n"
-                            "            [--connections N] [--http2-streams N]\n"
-                            "            [--connect [--credentials USER:WORD]]";
-
-struct link {
-    SSL *tls;
-    void *connection; /* the protocol's */
-};
-
-typedef void starter(void *connection);
+static const char usage[] =
+    "usage: load --proxy-address IPV4 --proxy-port PORT [--await-proxy]\n"
+    "            --host NAME --port PORT --ca FILE --tls 'PROTOCOL CIPHER GROUP'\n"
+    "            [--http2-streams N | --token TOKEN] [--connect [--credentials USER:WORD]]";
 
 _Noreturn void fail(const char *what, const char *detail)
 {
@@ -73,7 +52,7 @@ double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-static uint64_t parse_number(const char *text, uint64_t least, uint64_t most)
+uint64_t parse_number(const char *text, uint64_t least, uint64_t most)
 {
     char *end = NULL;
 
@@ -85,92 +64,34 @@ static uint64_t parse_number(const char *text, uint64_t least, uint64_t most)
     return number;
 }
 
-/* Commands */
-
-static const char *next_word(char **line)
-{
-    const char *word = strsep(line, " \n");
-
-    if (!word || *word == '\0') {
-        fail("bad command", "too few words");
-    }
-    return word;
-}
-
-static void parse_file(struct batch *batch, char **line)
-{
-    (void)snprintf(batch->path, sizeof batch->path, "%s", next_word(line));
-    batch->body_length = parse_number(next_word(line), 0, UINT64_MAX);
-}
-
-/* Fills in the batch, and returns what sets a connection to work on it. */
-static starter *parse_command(struct batch *batch, char *line, const struct options *options)
-{
-    const struct protocol *protocol = options->protocol;
-    const char *name = next_word(&line);
-
-    *batch = (struct batch){0};
-    if (strcmp(name, "get") == 0) {
-        parse_file(batch, &line);
-        batch->unanswered = batch->unsent = parse_number(next_word(&line), 1, UINT64_MAX);
-        batch->rate = parse_number(next_word(&line), 0, protocol == &http1 ? UINT64_MAX : 0);
-        batch->stall_ms = parse_number(next_word(&line), 0, UINT16_MAX);
-        return protocol->get;
-    }
-    if (strcmp(name, "hold") == 0 && protocol->hold) {
-        parse_file(batch, &line);
-        batch->unanswered = options->connections;
-        return protocol->hold;
-    }
-    if (strcmp(name, "drop") == 0 && protocol->drop) {
-        return protocol->drop;
-    }
-    fail("no such command in this version of HTTP", name);
-}
-
-/* Returns the seconds that the batch took. */
-static double run_batch(struct event_base *loop, struct batch *batch, starter *start,
-                        const struct link *links, size_t count)
-{
-    alarm(STEP_SECONDS);
-    batch->started = now();
-    for (size_t i = 0; i < count; i++) {
-        start(links[i].connection);
-    }
-    while (batch->unanswered > 0) {
-        require(event_base_loop(loop, EVLOOP_ONCE) == 0, "running the event loop");
-    }
-    alarm(0);
-    return now() - batch->started;
-}
-
-/* Starting */
-
-static void print_negotiated(SSL *tls)
-{
-    printf("%s %s %s\n", SSL_get_version(tls), SSL_get_cipher_name(tls),
-           SSL_group_to_name(tls, (int)SSL_get_negotiated_group(tls)));
-}
-
 static struct options parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
+        {"proxy-address", required_argument, NULL, 'd'},
+        {"await-proxy", no_argument, NULL, 'w'},
         {"proxy-port", required_argument, NULL, 'x'},
         {"host", required_argument, NULL, 'h'},
         {"port", required_argument, NULL, 'p'},
         {"ca", required_argument, NULL, 'a'},
-        {"connections", required_argument, NULL, 'n'},
+        {"tls", required_argument, NULL, 't'},
+        {"token", required_argument, NULL, 'k'},
         {"connect", no_argument, NULL, 'c'},
         {"credentials", required_argument, NULL, 'u'},
         {"http2-streams", required_argument, NULL, 's'},
         {NULL, 0, NULL, 0},
     };
-    struct options options = {.connections = 1, .protocol = &http1};
+    struct options options = {.proxy.sin_family = AF_INET, .protocol = &http1};
 
     for (int key; (key = getopt_long(argc, argv, "", known, NULL)) != -1;) {
         switch (key) {
+        case 'd':
+            require(inet_pton(AF_INET, optarg, &options.proxy.sin_addr) == 1, "--proxy-address");
+            break;
+        case 'w':
+            options.awaits_proxy = true;
+            break;
         case 'x':
-            options.proxy_port = (uint16_t)parse_number(optarg, 1, UINT16_MAX);
+            options.proxy.sin_port = htons((uint16_t)parse_number(optarg, 1, UINT16_MAX));
             break;
         case 'h':
             options.host = optarg;
@@ -181,8 +102,11 @@ static struct options parse_options(int argc, char **argv)
         case 'a':
             options.ca_file = optarg;
             break;
-        case 'n':
-            options.connections = (size_t)parse_number(optarg, 1, MAX_CONNECTIONS);
+        case 't':
+            options.tls = optarg;
+            break;
+        case 'k':
+            options.token = optarg;
             break;
         case 's':
             options.protocol = &http2;
@@ -198,8 +122,8 @@ static struct options parse_options(int argc, char **argv)
             fail("unknown option", usage);
         }
     }
-    if (optind < argc || !options.proxy_port || !options.host || !options.port ||
-        !options.ca_file) {
+    if (optind < argc || !options.proxy.sin_addr.s_addr || !options.proxy.sin_port ||
+        !options.tls || !options.host || !options.port || !options.ca_file) {
         fail("missing or stray arguments", usage);
     }
     if (options.credentials && strlen(options.credentials) > MAX_CREDENTIALS) {
@@ -210,36 +134,27 @@ static struct options parse_options(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    const struct options options = parse_options(argc, argv);
-    SSL_CTX *context = transport_make_context(options.ca_file);
-    struct event_base *loop = event_base_new();
-    struct link *links = calloc(options.connections, sizeof *links);
-    struct batch batch = {0};
+    static struct load load;
     char line[MAX_LINE];
 
-    require(loop && links && signal(SIGPIPE, SIG_IGN) != SIG_ERR &&
-                signal(SIGALRM, on_deadline) != SIG_ERR && setvbuf(stdout, NULL, _IOLBF, 0) == 0,
+    load.options = parse_options(argc, argv);
+    load.context = transport_make_context(load.options.ca_file);
+    load.loop = event_base_new();
+    require(load.loop && signal(SIGPIPE, SIG_IGN) != SIG_ERR &&
+                signal(SIGALRM, on_deadline) != SIG_ERR &&
+                signal(SIGUSR1, command_interrupt) != SIG_ERR &&
+                setvbuf(stdout, NULL, _IOLBF, 0) == 0,
             "starting");
-
-    alarm(STEP_SECONDS);
-    for (size_t i = 0; i < options.connections; i++) {
-        links[i].tls = transport_open(context, &options);
-        links[i].connection = options.protocol->open(links[i].tls, loop, &batch, &options);
-    }
-    alarm(0);
-    print_negotiated(links[0].tls);
+    puts("ready");
 
     while (fgets(line, sizeof line, stdin)) {
-        starter *start = parse_command(&batch, line, &options);
-        printf("%.6f\n", run_batch(loop, &batch, start, links, options.connections));
+        command_run(&load, line);
     }
 
-    for (size_t i = 0; i < options.connections; i++) {
-        options.protocol->close(links[i].connection);
-        transport_close(links[i].tls);
+    for (size_t i = 0; i < load.link_count; i++) {
+        link_close(&load, load.links[i]);
     }
-    free(links);
-    event_base_free(loop);
-    SSL_CTX_free(context);
+    event_base_free(load.loop);
+    SSL_CTX_free(load.context);
     return EXIT_SUCCESS;
 }

@@ -1,9 +1,10 @@
 /*
- * What the parts of the load generator share. load.c says how it is used. Nothing here returns an
- * error: whatever goes wrong ends the program.
+ * What the parts of the load generator share. load.c and load_commands.c say how it is used.
+ * Nothing here returns an error: whatever goes wrong ends the program.
  */
 #pragma once
 
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -11,18 +12,21 @@
 #include <openssl/ssl.h>
 
 enum {
+    MAX_CONNECTIONS = 20000,
     MAX_CREDENTIALS = 256,
     MAX_LINE = 1024,
     RECORD_SIZE = 16 * 1024,
 };
 
 struct options {
-    uint16_t proxy_port; /* on 127.0.0.1 */
+    struct sockaddr_in proxy;
+    bool awaits_proxy; /* which may not be listening yet */
     const char *host;
     uint16_t port;
     const char *ca_file;
-    size_t connections;
-    size_t streams; /* at once, on each connection */
+    const char *tls;   /* "PROTOCOL CIPHER GROUP", which every handshake must end in */
+    const char *token; /* for the origin, where no proxy adds it */
+    size_t streams;    /* at once, on each connection */
     const struct protocol *protocol;
     bool send_connect;
     const char *credentials;
@@ -32,6 +36,7 @@ struct options {
 struct batch {
     char path[MAX_LINE];
     uint64_t body_length;
+    uint64_t upload_length; /* makes each request a PUT */
     uint64_t rate;
     uint64_t stall_ms;
     uint64_t unsent;
@@ -39,6 +44,8 @@ struct batch {
     uint64_t bytes_read;
     double started;
 };
+
+typedef void starter(void *connection);
 
 /* A version of HTTP. `open` makes the `connection` that the others take. */
 struct protocol {
@@ -50,12 +57,35 @@ struct protocol {
     void (*close)(void *connection);
 
     /* Each sets a connection to work on the command of that name. NULL if the version cannot. */
-    void (*get)(void *connection);
-    void (*hold)(void *connection);
-    void (*drop)(void *connection);
+    starter *get, *put, *subscribe, *hold, *drop;
 };
 
 extern const struct protocol http1, http2;
+
+struct link {
+    SSL *tls;
+    void *connection; /* the protocol's */
+};
+
+/* All that lasts from one command to the next. */
+struct load {
+    struct options options;
+    SSL_CTX *context;
+    struct event_base *loop;
+    struct batch batch;
+    size_t link_count;
+    struct link links[MAX_CONNECTIONS];
+};
+
+/* Carries out one line, which it alters, and prints the answer. */
+void command_run(struct load *load, char *line);
+
+/* A signal handler: ends the `time` command that is running, or else the next. */
+void command_interrupt(int signal_number);
+
+void link_close(const struct load *load, struct link link);
+
+uint64_t parse_number(const char *text, uint64_t least, uint64_t most);
 
 _Noreturn void fail(const char *what, const char *detail);
 
@@ -84,5 +114,5 @@ void transport_close(SSL *tls);
 /* Reads once, and returns 0 if there was nothing to read. */
 size_t transport_read(SSL *tls, void *buffer, size_t size);
 
-/* There is no queue, so the caller keeps less outstanding than a socket's buffer holds. */
+/* There is no queue: it blocks while the socket is full. */
 void transport_write(SSL *tls, const void *data, size_t length);

@@ -1,18 +1,22 @@
 /* The load in HTTP/1.1: one request at a time on each keep-alive connection. */
 #include "bench/load.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    STALL_EVERY = 128 * 1024 * 1024
+    STALL_EVERY = 128 * 1024 * 1024,
+    EVENT_MARK = '}', /* once in each event, and never in a chunk's framing */
 };
 
 enum state {
     IDLE,         /* no request is outstanding, so any data is an error */
     READING_HEAD, /* `buffer` holds the `received` bytes of the head so far */
     READING_BODY, /* `received` bytes of the body have been counted and dropped */
+    SUBSCRIBING,  /* as READING_HEAD, for a stream of events */
+    SUBSCRIBED,   /* each event counts as an answer, and the reply never ends */
 };
 
 struct connection {
@@ -60,6 +64,17 @@ static void check_content_length(const char *head, uint64_t expected)
 
 /* Batches */
 
+static void send_body(SSL *tls, uint64_t length)
+{
+    static const char piece[RECORD_SIZE];
+
+    while (length > 0) {
+        size_t size = length < sizeof piece ? (size_t)length : sizeof piece;
+        transport_write(tls, piece, size);
+        length -= size;
+    }
+}
+
 static void send_next_request(struct connection *connection)
 {
     struct batch *batch = connection->batch;
@@ -70,6 +85,7 @@ static void send_next_request(struct connection *connection)
         return;
     }
     transport_write(connection->tls, connection->request, connection->request_length);
+    send_body(connection->tls, batch->upload_length);
     batch->unsent--;
     connection->state = READING_HEAD;
 }
@@ -77,7 +93,8 @@ static void send_next_request(struct connection *connection)
 /* Reads once, and returns false if there was nothing to read. */
 static bool receive(struct connection *connection)
 {
-    size_t kept = connection->state == READING_HEAD ? (size_t)connection->received : 0;
+    bool is_in_head = connection->state == READING_HEAD || connection->state == SUBSCRIBING;
+    size_t kept = is_in_head ? (size_t)connection->received : 0;
     size_t length = transport_read(connection->tls, connection->buffer + kept, RECORD_SIZE - kept);
 
     connection->received += length;
@@ -103,6 +120,25 @@ static bool reply_is_complete(struct connection *connection)
         fail("bad reply", "data after the end of the body");
     }
     return connection->received == expected;
+}
+
+static void count_events(struct connection *connection)
+{
+    size_t start = 0;
+
+    if (connection->state == SUBSCRIBING) {
+        start = http1_take_head(connection->buffer, (size_t)connection->received);
+        if (start == 0) {
+            return;
+        }
+        connection->state = SUBSCRIBED;
+    }
+    for (size_t i = start; i < connection->received; i++) {
+        if (connection->buffer[i] == EVENT_MARK && connection->batch->unanswered-- == 0) {
+            fail("bad reply", "more events than were sent");
+        }
+    }
+    connection->received = 0;
 }
 
 /* Stops reading for as long as the batch is ahead of its rate, and returns true if it did. */
@@ -132,7 +168,9 @@ static void on_readable(evutil_socket_t fd, short events, void *argument)
     (void)fd;
     (void)events;
     while (receive(connection)) {
-        if (reply_is_complete(connection)) {
+        if (connection->state == SUBSCRIBING || connection->state == SUBSCRIBED) {
+            count_events(connection);
+        } else if (reply_is_complete(connection)) {
             connection->batch->unanswered--;
             send_next_request(connection);
             return;
@@ -152,16 +190,44 @@ static void on_rested(evutil_socket_t fd, short events, void *argument)
     on_readable(fd, events, connection);
 }
 
+static void start(struct connection *connection, const char *method, const char *more_fields)
+{
+    const struct options *options = connection->options;
+    char authorization[MAX_LINE] = "";
+
+    if (options->token) {
+        (void)snprintf(authorization, sizeof authorization, "Authorization: Bearer %s\r\n",
+                       options->token);
+    }
+    connection->request_length = (size_t)snprintf(
+        connection->request, sizeof connection->request,
+        "%s %s HTTP/1.1\r\nHost: %s:%d\r\nUser-Agent: load\r\nAccept: */*\r\n%s%s\r\n", method,
+        connection->batch->path, options->host, options->port, authorization, more_fields);
+    require(connection->request_length < sizeof connection->request, "writing the request");
+    send_next_request(connection);
+}
+
 static void get(void *argument)
+{
+    start(argument, "GET", "");
+}
+
+static void put(void *argument)
+{
+    struct connection *connection = argument;
+    char length[MAX_LINE];
+
+    (void)snprintf(length, sizeof length, "Content-Length: %" PRIu64 "\r\n",
+                   connection->batch->upload_length);
+    start(connection, "PUT", length);
+}
+
+static void subscribe(void *argument)
 {
     struct connection *connection = argument;
 
-    connection->request_length = (size_t)snprintf(
-        connection->request, sizeof connection->request,
-        "GET %s HTTP/1.1\r\nHost: %s:%d\r\nUser-Agent: load\r\nAccept: */*\r\n\r\n",
-        connection->batch->path, connection->options->host, connection->options->port);
-    require(connection->request_length < sizeof connection->request, "writing the request");
-    send_next_request(connection);
+    get(connection);
+    connection->state = SUBSCRIBING;
 }
 
 /* Connections */
@@ -193,4 +259,10 @@ static void close_connection(void *argument)
     free(connection);
 }
 
-const struct protocol http1 = {.open = open_connection, .close = close_connection, .get = get};
+const struct protocol http1 = {
+    .open = open_connection,
+    .close = close_connection,
+    .get = get,
+    .put = put,
+    .subscribe = subscribe,
+};

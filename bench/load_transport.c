@@ -4,23 +4,27 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-static int dial(uint16_t port)
+enum {
+    REDIAL_MICROSECONDS = 100
+};
+
+static int dial(const struct options *options)
 {
     const int on = 1;
-    const struct sockaddr_in address = {
-        .sin_family = AF_INET,
-        .sin_port = htons(port),
-        .sin_addr.s_addr = htonl(INADDR_LOOPBACK),
-    };
     int fd = socket(AF_INET, SOCK_STREAM, 0);
 
-    if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
-        connect(fd, (const struct sockaddr *)&address, sizeof address) != 0) {
-        fail("connecting to the proxy", strerror(errno));
+    require(fd >= 0 && setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0,
+            "making a socket");
+    while (connect(fd, (const struct sockaddr *)&options->proxy, sizeof options->proxy) != 0) {
+        if (errno != ECONNREFUSED || !options->awaits_proxy) {
+            fail("connecting to the proxy", strerror(errno));
+        }
+        usleep(REDIAL_MICROSECONDS);
     }
     return fd;
 }
@@ -85,10 +89,23 @@ static void check_protocol(const SSL *tls, const char *name)
     }
 }
 
+static void check_handshake(SSL *tls, const char *expected)
+{
+    char negotiated[MAX_LINE];
+
+    (void)snprintf(negotiated, sizeof negotiated, "%s %s %s", SSL_get_version(tls),
+                   SSL_get_cipher_name(tls),
+                   SSL_group_to_name(tls, (int)SSL_get_negotiated_group(tls)));
+    if (strcasecmp(negotiated, expected) != 0) {
+        fail("the proxy negotiated other TLS settings", negotiated);
+    }
+    require(!SSL_session_reused(tls), "making a full handshake");
+}
+
 SSL *transport_open(SSL_CTX *context, const struct options *options)
 {
     const char *alpn = options->protocol->alpn;
-    int fd = dial(options->proxy_port);
+    int fd = dial(options);
 
     if (options->send_connect) {
         send_connect(fd, options);
@@ -102,6 +119,7 @@ SSL *transport_open(SSL_CTX *context, const struct options *options)
         offer_protocol(tls, alpn);
     }
     require(SSL_connect(tls) == 1, "TLS handshake");
+    check_handshake(tls, options->tls);
     if (alpn) {
         check_protocol(tls, alpn);
     }
@@ -131,5 +149,10 @@ size_t transport_read(SSL *tls, void *buffer, size_t size)
 
 void transport_write(SSL *tls, const void *data, size_t length)
 {
-    require(SSL_write(tls, data, (int)length) > 0, "sending");
+    struct pollfd room = {.fd = SSL_get_fd(tls), .events = POLLOUT};
+
+    for (size_t sent; !SSL_write_ex(tls, data, length, &sent);) {
+        require(SSL_get_error(tls, 0) == SSL_ERROR_WANT_WRITE && poll(&room, 1, -1) == 1,
+                "sending");
+    }
 }

@@ -1,4 +1,4 @@
-"""Runs commands and servers in a known environment, on a chosen core, for a bounded time."""
+"""Runs commands and servers in a known environment, on chosen cores, for a bounded time."""
 
 import os
 import shutil
@@ -50,7 +50,7 @@ class Launcher:
     """Where processes run. They see `environment` and none of the caller's."""
 
     folder: Path
-    core: int
+    cores: tuple[int, ...]
     environment: Mapping[str, str | Path]
 
     def within(self, name: str) -> "Launcher":
@@ -65,7 +65,8 @@ class Launcher:
     def spawn(self, command: Command, **streams: Any) -> Iterator["subprocess.Popen[str]"]:
         """Runs a process, and ends it and its children on leaving the block."""
         program, *arguments = command
-        pinned = [find_program("taskset"), "--cpu-list", str(self.core), find_program(program)]
+        cores = ",".join(map(str, self.cores))
+        pinned = [find_program("taskset"), "--cpu-list", cores, find_program(program)]
         with subprocess.Popen(
             [*pinned, *arguments],
             cwd=self.folder,

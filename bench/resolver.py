@@ -1,4 +1,4 @@
-"""A stub name server that knows one IPv4 address (RFC 1035, section 4)."""
+"""A stub name server that gives one IPv4 address for a name and all below it (RFC 1035)."""
 
 import socket
 import socketserver
@@ -7,7 +7,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-TTL_SECONDS = 300
+ADDRESS = "127.0.0.1"
+PORT = 53  # Squid can ask no other.
+TTL_SECONDS = 3600
 
 HEADER = struct.Struct("!2s5H")
 RESPONSE = 0x8180  # with recursion desired and available
@@ -17,17 +19,17 @@ POINTER_TO_QUESTION = struct.pack("!H", 0xC000 | HEADER.size)
 
 
 @contextmanager
-def serve(host: str, address: str) -> Iterator[int]:
-    """Answers on 127.0.0.1 until the block ends, and yields the port."""
+def serve(host: str, address: str) -> Iterator[None]:
+    """Answers until the block ends."""
 
     class Handler(socketserver.DatagramRequestHandler):
         def handle(self) -> None:
             self.wfile.write(_answer(self.rfile.read(), host, address))
 
-    with socketserver.UDPServer(("127.0.0.1", 0), Handler) as server:
+    with socketserver.UDPServer((ADDRESS, PORT), Handler) as server:
         threading.Thread(target=server.serve_forever).start()
         try:
-            yield server.server_address[1]
+            yield
         finally:
             server.shutdown()
 
@@ -36,7 +38,8 @@ def _answer(query: bytes, host: str, address: str) -> bytes:
     name, root, rest = query[HEADER.size:].partition(b"\0")
     kind = rest[:len(TYPE_A_CLASS_IN)]
     flags, records = RESPONSE, []
-    if name.lower() != b"".join(bytes([len(label)]) + label for label in host.encode().split(b".")):
+    known = b"".join(bytes([len(label)]) + label for label in host.encode().split(b"."))
+    if not name.lower().endswith(known):
         flags |= NO_SUCH_NAME
     elif kind == TYPE_A_CLASS_IN:
         data = struct.pack("!IH4s", TTL_SECONDS, 4, socket.inet_aton(address))

@@ -3,6 +3,8 @@
 import base64
 import os
 import re
+import resource
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +15,7 @@ from pathlib import Path
 import resolver
 from certificates import Identity, make_ca, make_leaf
 from errors import BenchError
-from processes import SEARCH_PATH, Command, Launcher, is_listening
+from processes import SEARCH_PATH, Command, Launcher, find_program, is_listening
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 
@@ -34,6 +36,7 @@ class Http(Enum):
 
 # Each answers 505 to the other version.
 ORIGIN_PORTS = {Http.V1: 8443, Http.V2: 8444}
+EVENTS_PORT = 8445
 
 
 @dataclass(frozen=True)
@@ -47,16 +50,24 @@ class File:
 SMALL_FILE = File("/files/small", KIB)
 LARGE_FILE = File("/files/large", GIB)
 TEXT_FILE = File("/files/text", 32 * MIB)
+UPLOAD = File("/files/upload", 16 * MIB)  # is taken, and answered with SMALL_FILE
+
+
+@dataclass(frozen=True)
+class Programs:
+    eclusa: Path
+    load: Path
+    relay: Path
 
 
 @dataclass(frozen=True)
 class Rig:
     proxy_side: Launcher  # a core for the proxy alone
     load_side: Launcher  # another for the load, the origin and this program
+    spare_core: int  # a third if there is one, or else the load's
     origin_ca: Path
-    resolver_port: int
-    eclusa: Path
-    load: Path
+    origin_leaf: Identity
+    programs: Programs
 
 
 def configure(folder: Path, template: str, **values: object) -> Path:
@@ -66,6 +77,7 @@ def configure(folder: Path, template: str, **values: object) -> Path:
         "ORIGIN_ADDRESS": ORIGIN_ADDRESS,
         "HTTP1_PORT": ORIGIN_PORTS[Http.V1],
         "HTTP2_PORT": ORIGIN_PORTS[Http.V2],
+        "RESOLVER": resolver.ADDRESS,
         "SECRET": SECRET,
     }
     text = (TEMPLATES / template).read_text()
@@ -74,32 +86,34 @@ def configure(folder: Path, template: str, **values: object) -> Path:
     return path
 
 
-def nginx_command(folder: Path, template: str, leaf: Identity, **values: object) -> Command:
+def nginx_options(folder: Path, template: str, leaf: Identity, **values: object) -> Command:
     file = configure(folder, template, CERTIFICATE=leaf.certificate, KEY=leaf.key, **values)
-    return ["nginx", "-p", folder, "-c", file, "-e", "stderr"]
+    return ["-p", folder, "-c", file, "-e", "stderr"]
 
 
 @contextmanager
-def assemble(eclusa: Path, load: Path) -> Iterator[Rig]:
+def assemble(programs: Programs) -> Iterator[Rig]:
     """Starts the origin and its name server. Nothing is left once the block ends."""
-    proxy_core, load_core = _choose_cores()
+    proxy_core, load_core, spare_core = _choose_cores()
     os.sched_setaffinity(0, {load_core})
     os.umask(0o022)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with tempfile.TemporaryDirectory(prefix="eclusa-bench-") as name:
         folder = Path(name)
         folder.chmod(0o755)  # Started by root, nginx and squid change to other users.
         environment = {"PATH": SEARCH_PATH, "OPENSSL_CONF": configure(folder, "openssl.cnf")}
-        load_side = Launcher(folder, load_core, environment)
-        with (
-            _serve_origin(load_side.within("origin")) as origin_ca,
-            resolver.serve(ORIGIN_HOST, ORIGIN_ADDRESS) as resolver_port,
-        ):
-            proxy_side = replace(load_side, core=proxy_core)
-            yield Rig(proxy_side, load_side, origin_ca, resolver_port, eclusa, load)
+        load_side = Launcher(folder, (load_core,), environment)
+        proxy_side = replace(load_side, cores=(proxy_core,))
+        origin = load_side.within("origin")
+        ca = make_ca(origin)
+        leaf = make_leaf(origin, ca, ORIGIN_HOST)
+        with _serve_origin(origin, leaf), resolver.serve(ORIGIN_HOST, ORIGIN_ADDRESS):
+            yield Rig(proxy_side, load_side, spare_core, ca.certificate, leaf, programs)
 
 
-def _choose_cores() -> tuple[int, int]:
-    """Returns two CPUs, on different physical cores if there are any."""
+def _choose_cores() -> tuple[int, int, int]:
+    """Returns three CPUs, on different physical cores if it can. With two, the last repeats."""
     first, *others = sorted(os.sched_getaffinity(0))
     if not others:
         raise BenchError("two cores are needed: one for the proxy, one for the load and the origin")
@@ -108,12 +122,13 @@ def _choose_cores() -> tuple[int, int]:
         path = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
         return path.read_text() if path.exists() else str(cpu)
 
-    return first, next((cpu for cpu in others if siblings(cpu) != siblings(first)), others[0])
+    apart = {siblings(cpu): cpu for cpu in others if siblings(cpu) != siblings(first)}
+    second, *rest = apart.values() or others
+    return first, second, rest[0] if rest else second
 
 
 @contextmanager
-def _serve_origin(launcher: Launcher) -> Iterator[Path]:
-    """Yields the certificate of the origin's CA."""
+def _serve_origin(launcher: Launcher, leaf: Identity) -> Iterator[None]:
     for file in SMALL_FILE, LARGE_FILE:
         path = launcher.folder / file.path.lstrip("/")
         path.parent.mkdir(exist_ok=True)
@@ -122,7 +137,11 @@ def _serve_origin(launcher: Launcher) -> Iterator[Path]:
     # Base64 without a line ending is what looks most like a key to the masking.
     text = base64.b64encode(os.urandom(TEXT_FILE.size * 3 // 4))
     (launcher.folder / TEXT_FILE.path.lstrip("/")).write_bytes(text)
-    ca = make_ca(launcher)
-    command = nginx_command(launcher.folder, "origin.conf", make_leaf(launcher, ca, ORIGIN_HOST))
+    # A copy shares no pages with the nginx under test, whose PSS it would lower.
+    program = shutil.copy(find_program("nginx"), launcher.folder)
+    command = [program, *nginx_options(
+        launcher.folder, "origin.conf", leaf,
+        SMALL_PATH=SMALL_FILE.path, UPLOAD_PATH=UPLOAD.path, UPLOAD_SIZE=UPLOAD.size,
+    )]
     with launcher.serve(command, lambda: is_listening(ORIGIN_ADDRESS, ORIGIN_PORTS[Http.V1])):
-        yield ca.certificate
+        yield

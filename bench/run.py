@@ -8,17 +8,19 @@ import argparse
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 import report
-from contenders import CONTENDERS, Contender
 from errors import BenchError
 from isolation import isolate
+from measure import Result
 from measures import MEASURES
-from rig import assemble
+from rig import Programs, assemble
 
 MAX_ROUNDS = 99
+CONTENDERS = {kind.name: kind for measure in MEASURES.values() for kind in measure.contenders}
 
 
 def round_count(text: str) -> int:
@@ -27,18 +29,16 @@ def round_count(text: str) -> int:
     return int(text)
 
 
-def contender_list(text: str) -> list[type[Contender]]:
+def contender_list(text: str) -> set[str]:
     names = set(text.split(","))
     if not names <= CONTENDERS.keys():
         raise argparse.ArgumentTypeError(f"expected some of {','.join(CONTENDERS)}")
-    return [kind for name, kind in CONTENDERS.items() if name in names]
+    return names
 
 
 def add_common_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--eclusa", type=Path, default="eclusa", metavar="FILE",
                         help="the program to measure (default: ./%(default)s)")
-    parser.add_argument("--load", type=Path, default="bench/load", metavar="FILE",
-                        help="the load generator (default: %(default)s)")
     parser.add_argument("--rounds", type=round_count, default=9, metavar="N",
                         help="alternating rounds (default: %(default)s)")
 
@@ -46,6 +46,10 @@ def add_common_options(parser: argparse.ArgumentParser) -> None:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add_common_options(parser)
+    parser.add_argument("--load", type=Path, default="bench/load", metavar="FILE",
+                        help="the load generator (default: %(default)s)")
+    parser.add_argument("--relay", type=Path, default="bench/relay", metavar="FILE",
+                        help="the bare relay (default: %(default)s)")
     parser.add_argument("--only", type=contender_list, default=",".join(CONTENDERS),
                         metavar="NAME,...", help="contenders (default: %(default)s)")
     parser.add_argument("--measure", action="append", choices=MEASURES,
@@ -54,14 +58,17 @@ def parse_options() -> argparse.Namespace:
 
 
 def benchmark(options: argparse.Namespace) -> str:
-    with assemble(options.eclusa.resolve(), options.load.resolve()) as rig:
-        versions = {kind.name: kind(rig).version() for kind in options.only}
+    programs = Programs(options.eclusa.resolve(), options.load.resolve(), options.relay.resolve())
+    results: list[Result] = []
+    with assemble(programs) as rig:
+        versions = {name: CONTENDERS[name](rig).version()
+                    for name in report.PRODUCTS if name in options.only}
         versions["OpenSSL"] = rig.load_side.run(["openssl", "version"]).split()[1]
-        results = []
         for name in options.measure or MEASURES:
-            measure = MEASURES[name]
-            print(measure.title, file=sys.stderr)
-            results.append((measure, measure.take(rig, options.only, options.rounds)))
+            print(f"== {name}", file=sys.stderr)
+            start = time.monotonic()
+            results += MEASURES[name].take(rig, options.only, options.rounds)
+            print(f"took {time.monotonic() - start:.0f} s", file=sys.stderr)
     return report.render(results, versions, options.rounds)
 
 

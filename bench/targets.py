@@ -1,10 +1,12 @@
 """What eclusa must achieve, and whether a run shows that it does."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
 from typing import Protocol
 
-# For each contender that ran, its figure in each round. Lower is always better.
+# For each contender that ran, its figure in each round; none if it could not be taken.
 Samples = dict[str, list[float]]
 
 SUBJECT = "eclusa"
@@ -13,7 +15,12 @@ SUBJECT = "eclusa"
 @dataclass(frozen=True)
 class Verdict:
     values: list[float]
-    met: bool
+    judged: float  # the one of them that counts
+    limit: float | None
+
+    @property
+    def met(self) -> bool | None:
+        return None if self.limit is None else self.judged <= self.limit
 
 
 class Target(Protocol):
@@ -21,39 +28,43 @@ class Target(Protocol):
         """The target in words."""
 
     def judge(self, samples: Samples) -> Verdict | None:
-        """Returns None if a contender that it needs did not run."""
+        """Returns None if a figure that it needs was not taken."""
 
 
 @dataclass(frozen=True)
 class Ratio:
-    """At most `limit` times the best of `peers`."""
+    """At most `limit` times the best of `peers`. With no limit, it is only reported."""
 
-    limit: float
+    limit: float | None
     peers: tuple[str, ...]
+    subject: str = SUBJECT
 
     def describe(self, unit: str) -> str:
-        best = "the better of " if len(self.peers) > 1 else ""
-        return f"at most {self.limit:g} of {best}{' and '.join(self.peers)}"
+        peers = ("the better of " if len(self.peers) > 1 else "") + " and ".join(self.peers)
+        return f"ratio to {peers}" if self.limit is None else f"at most {self.limit:g} of {peers}"
 
     def judge(self, samples: Samples) -> Verdict | None:
-        if not {SUBJECT, *self.peers} <= samples.keys():
+        if not all(samples.get(name) for name in (self.subject, *self.peers)):
             return None
         best = min((samples[peer] for peer in self.peers), key=median)
-        # Dividing within each round cancels the drift of a busy machine.
-        ratios = [ours / theirs for ours, theirs in zip(samples[SUBJECT], best, strict=True)]
-        return Verdict(ratios, median(ratios) <= self.limit)
+        # Dividing within each round cancels the drift of a busy machine. Noise can bring a
+        # difference of two figures to nothing, and such a round counts against eclusa.
+        ratios = [ours / theirs if min(ours, theirs) > 0 else math.inf
+                  for ours, theirs in zip(samples[self.subject], best, strict=True)]
+        return Verdict(ratios, median(ratios), self.limit)
 
 
 @dataclass(frozen=True)
 class Ceiling:
-    """Under `limit` in every round."""
+    """At most `limit` in the round that `pick` chooses: by default, the worst."""
 
     limit: float
+    subject: str = SUBJECT
+    pick: Callable[[list[float]], float] = max
 
     def describe(self, unit: str) -> str:
-        return f"under {self.limit:g} {unit}"
+        return f"at most {self.limit:g} {unit}"
 
     def judge(self, samples: Samples) -> Verdict | None:
-        if SUBJECT not in samples:
-            return None
-        return Verdict(samples[SUBJECT], max(samples[SUBJECT]) < self.limit)
+        values = samples.get(self.subject)
+        return Verdict(values, self.pick(values), self.limit) if values else None

@@ -1,6 +1,6 @@
-"""The CPU time and memory of a process and all its descendants.
+"""The CPU time and memory of a process and all its descendants, and the connections made.
 
-Only files that anyone may read are used, because eclusa's processes are not dumpable.
+eclusa's processes are not dumpable, so all but PSS comes from files that anyone may read.
 """
 
 import threading
@@ -14,13 +14,36 @@ from errors import BenchError
 SAMPLE_SECONDS = 0.02
 
 
-def cpu_seconds(root: int, work: Callable[[], object]) -> float:
-    """Returns the user and system time that the tree spends while `work` runs."""
+def cpu_seconds_by_process(root: int, work: Callable[[], object]) -> dict[int, float]:
+    """Returns the user and system time that each of the tree spends while `work` runs."""
     tree = _tree(root)
-    before = sum(map(_cpu_nanoseconds, tree))
+    before = {pid: _cpu_nanoseconds(pid) for pid in tree}
     work()
     _require_unchanged(root, tree)
-    return (sum(map(_cpu_nanoseconds, tree)) - before) / 1e9
+    return {pid: (_cpu_nanoseconds(pid) - before[pid]) / 1e9 for pid in tree}
+
+
+def cpu_seconds(root: int, work: Callable[[], object]) -> float:
+    return sum(cpu_seconds_by_process(root, work).values())
+
+
+def connections_dialled() -> int:
+    """How many TCP connections have been started in this network namespace."""
+    lines = Path("/proc/self/net/snmp").read_text().splitlines()
+    names, values = (line.split() for line in lines if line.startswith("Tcp:"))
+    return int(values[names.index("ActiveOpens")])
+
+
+def resident_bytes(root: int) -> int:
+    return sum(_memory(pid, "VmRSS") for pid in _tree(root))
+
+
+def proportional_bytes(root: int) -> int | None:
+    """Returns the tree's PSS, or None if this user may not read it."""
+    try:
+        return sum(_memory(pid, "Pss", "smaps_rollup") for pid in _tree(root))
+    except PermissionError:
+        return None
 
 
 def memory_growth(root: int, work: Callable[[], object]) -> int:
@@ -78,7 +101,7 @@ def _cpu_nanoseconds(pid: int) -> int:
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads)
 
 
-def _memory(pid: int, field: str) -> int:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+def _memory(pid: int, field: str, file: str = "status") -> int:
+    lines = Path(f"/proc/{pid}/{file}").read_text().splitlines()
     status = dict(line.split(":", 1) for line in lines)
     return int(status[field].removesuffix("kB")) * 1024
