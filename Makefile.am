@@ -361,7 +361,7 @@ bench_load_SOURCES = \
 bench: eclusa bench/load bench/relay
 	$(srcdir)/scripts/deps bench
 	$(PYTHON) -B $(srcdir)/bench/run.py --eclusa ./eclusa --load bench/load --relay bench/relay \
-		$(BENCH_FLAGS)
+		--chart bench/chart.svg $(BENCH_FLAGS)
 
 bench-sandboxes: eclusa
 	$(srcdir)/scripts/deps bench srt
@@ -371,7 +371,7 @@ bench-sandboxes: eclusa
 bench-review: eclusa
 	$(PYTHON) -B $(srcdir)/bench/review.py --eclusa ./eclusa $(BENCH_FLAGS)
 
-CLEANFILES = preset_texts.c $(EXTRA_PROGRAMS)
+CLEANFILES = preset_texts.c $(EXTRA_PROGRAMS) bench/chart.svg
 
 # Not "bench" itself, which would name the target above.
 EXTRA_DIST = $(PRESETS) README.md docs examples scripts tests/e2e tests/clients

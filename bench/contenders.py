@@ -145,16 +145,12 @@ class Eclusa(Contender):
         url = urlsplit(variables["https_proxy"])
         return unquote(f"{url.username}:{url.password}")
 
-    @cached_property
-    def admin_socket(self) -> Path:
-        return next(self.folder.glob("home/instances/*.sock"))
-
     def ask(self, method: str, path: str, body: object = None) -> dict[str, Any]:
         """Makes a request on the admin socket, which must succeed."""
         connection = http.client.HTTPConnection("eclusa")
         with socket.socket(socket.AF_UNIX) as connection.sock:
             connection.sock.settimeout(PATIENCE_SECONDS)
-            connection.sock.connect(str(self.admin_socket))
+            connection.sock.connect(str(next(self.folder.glob("home/instances/*.sock"))))
             connection.request(method, path, json.dumps(body) if body else None)
             reply = connection.getresponse()
             answer: dict[str, Any] = json.load(reply)

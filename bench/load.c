@@ -35,15 +35,6 @@ _Noreturn void fail(const char *what, const char *detail)
     _exit(EXIT_FAILURE);
 }
 
-static void on_deadline(int signal_number)
-{
-    static const char message[] = "load: timed out waiting for the proxy\n";
-
-    (void)signal_number;
-    (void)!write(STDERR_FILENO, message, sizeof message - 1);
-    _exit(EXIT_FAILURE);
-}
-
 double now(void)
 {
     struct timespec time;
@@ -141,10 +132,9 @@ int main(int argc, char **argv)
     load.context = transport_make_context(load.options.ca_file);
     load.loop = event_base_new();
     require(load.loop && signal(SIGPIPE, SIG_IGN) != SIG_ERR &&
-                signal(SIGALRM, on_deadline) != SIG_ERR &&
-                signal(SIGUSR1, command_interrupt) != SIG_ERR &&
                 setvbuf(stdout, NULL, _IOLBF, 0) == 0,
             "starting");
+    commands_prepare();
     puts("ready");
 
     while (fgets(line, sizeof line, stdin)) {

@@ -77,11 +77,11 @@ struct load {
     struct link links[MAX_CONNECTIONS];
 };
 
+/* Takes the signals that commands use. */
+void commands_prepare(void);
+
 /* Carries out one line, which it alters, and prints the answer. */
 void command_run(struct load *load, char *line);
-
-/* A signal handler: ends the `time` command that is running, or else the next. */
-void command_interrupt(int signal_number);
 
 void link_close(const struct load *load, struct link link);
 

@@ -32,11 +32,35 @@
 #include <unistd.h>
 
 enum {
-    COMMAND_SECONDS = 90,
+    STEP_SECONDS = 90, /* for a command, counted afresh from each connection that it opens */
     MAX_TIMED = 10 * 1000 * 1000,
 };
 
+/* Signals */
+
+/* Ends the `time` command that is running, or else the next. */
 static volatile sig_atomic_t interrupted;
+
+static void on_interrupt(int signal_number)
+{
+    (void)signal_number;
+    interrupted = true;
+}
+
+static void on_deadline(int signal_number)
+{
+    static const char message[] = "load: timed out waiting for the proxy\n";
+
+    (void)signal_number;
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(EXIT_FAILURE);
+}
+
+void commands_prepare(void)
+{
+    require(signal(SIGUSR1, on_interrupt) != SIG_ERR && signal(SIGALRM, on_deadline) != SIG_ERR,
+            "taking signals");
+}
 
 /* Words */
 
@@ -70,6 +94,7 @@ static void parse_file(struct batch *batch, char **line)
 
 static struct link link_open(struct load *load, const struct options *options)
 {
+    alarm(STEP_SECONDS);
     SSL *tls = transport_open(load->context, options);
 
     return (struct link){tls, options->protocol->open(tls, load->loop, &load->batch, options)};
@@ -201,12 +226,6 @@ static void run_time(struct load *load, char **line)
     free(seconds);
 }
 
-void command_interrupt(int signal_number)
-{
-    (void)signal_number;
-    interrupted = true;
-}
-
 static void run_visit(struct load *load, char **line)
 {
     parse_file(&load->batch, line);
@@ -271,7 +290,7 @@ void command_run(struct load *load, char *line)
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
         if (strcmp(name, commands[i].name) == 0) {
             load->batch = (struct batch){.started = now()};
-            alarm(COMMAND_SECONDS);
+            alarm(STEP_SECONDS);
             commands[i].run(load, &line);
             alarm(0);
             printf("%.6f\n", now() - load->batch.started);

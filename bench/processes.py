@@ -94,7 +94,7 @@ class Launcher:
         """Runs a server, and yields its process id once it is ready."""
         with (
             self.stdout.open("a") as out,
-            self.stderr.open("a") as err,
+            self.stderr.open("w") as err,
             self.spawn(command, stdin=subprocess.DEVNULL, stdout=out, stderr=err) as process,
         ):
             in_time = wait_until(lambda: process.poll() is not None or is_ready())

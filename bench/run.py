@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import chart
 import report
 from errors import BenchError
 from isolation import isolate
@@ -50,6 +51,7 @@ def parse_options() -> argparse.Namespace:
                         help="the load generator (default: %(default)s)")
     parser.add_argument("--relay", type=Path, default="bench/relay", metavar="FILE",
                         help="the bare relay (default: %(default)s)")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw an SVG chart")
     parser.add_argument("--only", type=contender_list, default=",".join(CONTENDERS),
                         metavar="NAME,...", help="contenders (default: %(default)s)")
     parser.add_argument("--measure", action="append", choices=MEASURES,
@@ -69,6 +71,8 @@ def benchmark(options: argparse.Namespace) -> str:
             start = time.monotonic()
             results += MEASURES[name].take(rig, options.only, options.rounds)
             print(f"took {time.monotonic() - start:.0f} s", file=sys.stderr)
+    if options.chart:
+        options.chart.write_text(chart.draw(results))
     return report.render(results, versions, options.rounds)
 
 

@@ -4,7 +4,6 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
@@ -13,17 +12,12 @@ from errors import BenchError
 from processes import PATIENCE_SECONDS, SEARCH_PATH, Command, find_program
 from report import summary, table
 from run import add_common_options, conduct
+from scale import milliseconds
 
 STARTS_PER_ROUND = 3
 
 Sample = Callable[[], float]
 Row = list[str]
-
-
-def milliseconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return (time.perf_counter() - start) * 1000
 
 
 def compare(title: str, subject: Sample, yardstick: Sample, rounds: int) -> Row:
