@@ -196,7 +196,7 @@ class Nginx(Contender):
         return [self.program, *nginx_options(
             self.folder, "nginx.conf", self.make_leaf(),
             PORT=self.port, ORIGIN_CA=self.rig.origin_ca, LOG=self.log,
-            BUFFER=(256 if self.job.bulk else 4) * KIB,
+            BUFFER=(1024 if self.job.bulk else 4) * KIB,
             # It counts those to the origin, and closes idle ones when a sixteenth are left.
             CONNECTIONS=self.job.clients * 9 // 8 + 128,
         )]

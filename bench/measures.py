@@ -84,7 +84,8 @@ MEASURES = {
     "workers": Measure(workers.shares, (TwoWorkers, OneWorker), [
         Figure("CPU per request, by number of workers", "µs",
                [Ratio(None, (OneWorker.name,), TwoWorkers.name)]),
-        Figure("The busiest worker's share of the CPU", "%", [Ceiling(60, TwoWorkers.name, median)]),
+        Figure("The busiest worker's share of the CPU", "%",
+               [Ceiling(60, TwoWorkers.name, median)]),
         Figure("The keeper's CPU per request", "µs"),
         Figure("Rate at which the keeper fills a core", "thousand requests/s"),
     ]),
