@@ -12,6 +12,7 @@ eclusa_LDADD = libeclusa.a $(LIBRARIES_LIBS)
 eclusa_SOURCES = \
 	cli/answer.c cli/answer.h \
 	cli/application.c \
+	cli/approval.c \
 	cli/ca.c cli/ca.h \
 	cli/ca_replace.c \
 	cli/ca_status.c \
@@ -94,6 +95,7 @@ libeclusa_a_SOURCES = \
 	policy/decide.c policy/decide.h \
 	policy/edit.c policy/edit.h \
 	policy/explain.c policy/explain.h \
+	policy/fingerprint.c policy/fingerprint.h \
 	policy/geo.c policy/geo.h \
 	policy/geo_db.c policy/geo_db.h \
 	policy/hint.c policy/hint.h \
@@ -217,6 +219,7 @@ libeclusa_a_SOURCES = \
 	proxy/http/stream.c proxy/http/stream.h \
 	proxy/http/validate.c proxy/http/validate.h \
 	proxy/worker/acceptor.c proxy/worker/acceptor.h \
+	proxy/worker/approval.c proxy/worker/approval.h \
 	proxy/worker/arrival.c \
 	proxy/worker/caller.c proxy/worker/caller.h \
 	proxy/worker/client.c proxy/worker/client.h \
@@ -232,6 +235,7 @@ libeclusa_a_SOURCES = \
 	proxy/worker/masking.c proxy/worker/masking.h \
 	proxy/worker/nameserver.c proxy/worker/nameserver.h \
 	proxy/worker/outcome.c \
+	proxy/worker/petition.c proxy/worker/petition.h \
 	proxy/worker/protocol.h \
 	proxy/worker/record.c proxy/worker/record.h \
 	proxy/worker/refusal.c proxy/worker/refusal.h \
@@ -243,11 +247,14 @@ libeclusa_a_SOURCES = \
 	proxy/worker/upstream.c proxy/worker/upstream.h \
 	proxy/worker/worker.c proxy/worker/worker.h \
 	proxy/keeper/admin.c \
+	proxy/keeper/approval_routes.c \
+	proxy/keeper/approvals.c proxy/keeper/approvals.h \
 	proxy/keeper/audit_log.c proxy/keeper/audit_log.h \
 	proxy/keeper/auditor.c \
 	proxy/keeper/clerk_protocol.h \
 	proxy/keeper/courier.c \
 	proxy/keeper/crew.c \
+	proxy/keeper/doorbell.c \
 	proxy/keeper/errands.c \
 	proxy/keeper/geography.c \
 	proxy/keeper/home.c proxy/keeper/home.h \
@@ -327,6 +334,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/mask.c \
 	tests/unit/path.c \
 	tests/unit/pattern.c \
+	tests/unit/petition.c \
 	tests/unit/replay.c \
 	tests/unit/socks.c \
 	tests/unit/stand_in.c \

@@ -41,6 +41,8 @@ extern const struct command serve_command, env_command, secret_command, policy_c
     reload_command, status_command, run_command, sandbox_command, connect_command, doctor_command,
     firewall_command, secret_import_command, secret_rekey_command;
 
+extern const struct command approval_command;
+
 #define JSON_OPTION(flag)                           \
     {                                               \
         "json", NULL, "print JSON", take_flag, flag \

@@ -41,9 +41,9 @@ static const struct command root = {
     .summary = "An egress proxy that enforces an allowlist, and adds keys that sandboxes never see",
     .subcommands =
         (const struct command *const[]){&run_command, &serve_command, &env_command, &secret_command,
-                                        &policy_command, &sandbox_command, &ca_command,
-                                        &reload_command, &status_command, &firewall_command,
-                                        &doctor_command, &connect_command, NULL},
+                                        &policy_command, &sandbox_command, &approval_command,
+                                        &ca_command, &reload_command, &status_command,
+                                        &firewall_command, &doctor_command, &connect_command, NULL},
     .example = "eclusa secret set anthropic\n"
                "eclusa run -- claude",
 };

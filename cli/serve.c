@@ -70,6 +70,7 @@ struct option proxy_options[] = {
     TIMEOUT(connect, "10s", "for an origin's TCP and TLS handshakes"),
     TIMEOUT(reply, "1h", "for an origin to start its reply"),
     TIMEOUT(idle, "1h", "for a body or a tunnel to move, either way"),
+    TIMEOUT(approval, "5m", "for a person to answer an ask rule"),
     {0},
 };
 

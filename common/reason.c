@@ -26,6 +26,7 @@ static const struct reason_info reasons[REASON_COUNT] = {
     [REASON_HOST_MISMATCH] = DENIED("host_mismatch", "the request names two different hosts"),
     [REASON_AMBIGUOUS_PATH] = DENIED("ambiguous_path", "the path has a dot-dot segment"),
     [REASON_APPROVAL_REQUIRED] = DENIED("approval_required", "this needs a person's approval"),
+    [REASON_APPROVAL_DENIED] = DENIED("approval_denied", "a person has denied this"),
 
     [REASON_UNIDENTIFIED] = {"unidentified", 407, true, "http_request_denied",
                              "the proxy needs the sandbox's name and password"},

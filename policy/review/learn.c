@@ -50,6 +50,7 @@ static enum obstacle obstacle_of(enum reason reason)
     static const enum obstacle obstacles[REASON_COUNT] = {
         [REASON_DENIED_BY_RULE] = OBSTACLE_DENIED,
         [REASON_APPROVAL_REQUIRED] = OBSTACLE_ASKED,
+        [REASON_APPROVAL_DENIED] = OBSTACLE_ASKED,
         [REASON_METADATA_ADDRESS] = OBSTACLE_METADATA,
         [REASON_AMBIGUOUS_PATH] = OBSTACLE_FORBIDDEN,
         [REASON_PRIVATE_ADDRESS] = OBSTACLE_PRIVATE,

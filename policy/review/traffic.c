@@ -53,6 +53,14 @@ static enum reason reason_of(struct slice code)
     return REASON_NONE;
 }
 
+/* What an ask rule held counts as held, whatever came of it: a person's yes is not a rule. */
+static enum reason reason_in(const json_t *record)
+{
+    enum reason reason = reason_of(text_of(record, "reason"));
+    bool held = json_object_get(record, "approval") || slice_is(text_of(record, "decision"), "ask");
+    return held && !reason_info(reason)->denial ? REASON_APPROVAL_REQUIRED : reason;
+}
+
 /* Whether any policy could have changed the outcome. */
 static bool was_judged(const json_t *record, enum reason reason)
 {
@@ -148,7 +156,7 @@ static void visit_record(struct reader *reader, const json_t *record)
         .address = dialled.length ? &address : NULL,
         .profile = profile.length ? profile : SLICE(DEFAULT_PROFILE_NAME),
         .count = LARGER(number_of(record, "count", UINT32_MAX), 1),
-        .reason = reason_of(text_of(record, "reason")),
+        .reason = reason_in(record),
         .rule = text_of(record, "rule"),
         .secrets = text_of(record, "secret"),
         .policy = text_of(record, "policy"),
@@ -210,10 +218,12 @@ static void read_line(struct reader *reader, struct slice line)
 
     json_auto_t *record = json_loadb(line.data, line.length, JSON_REJECT_DUPLICATES, NULL);
     struct slice kind = text_of(record, "kind"), id = text_of(record, "id");
+    struct table_entry *opening = id.length ? table_find(&reader->openings, id) : NULL;
     if (slice_is(kind, "open")) {
+        if (opening) /* it was opened once already, to wait for approval */
+            drop_opening(reader, opening);
         hold_opening(reader, id, line);
     } else if (slice_is(kind, "http") || slice_is(kind, "tunnel")) {
-        struct table_entry *opening = id.length ? table_find(&reader->openings, id) : NULL;
         if (opening)
             drop_opening(reader, opening);
         visit_record(reader, record);

@@ -1,5 +1,6 @@
 /* Answers on the admin socket: one request for each connection, and only to our own user. */
 #include "proxy/http/http1.h"
+#include "proxy/keeper/approvals.h"
 #include "proxy/keeper/instance.h"
 #include "proxy/keeper/state.h"
 
@@ -170,6 +171,14 @@ static enum call_state post_run(struct call *call)
     return sync_workers(call);
 }
 
+static enum call_state route_approvals(struct call *call, struct slice method, struct slice path)
+{
+    unsigned status =
+        approvals_route(call->actor, method, path, buffer_slice(&call->body), &call->outcome);
+    return status == 200 && slice_is(method, "POST") ? sync_workers(call)
+                                                     : respond(call, status, TAKE(call->outcome));
+}
+
 static bool is_for_clerk(struct slice path)
 {
     return slice_is(path, ROUTE_SANDBOXES) || slice_starts_with(path, SLICE(ROUTE_SANDBOXES "/")) ||
@@ -191,6 +200,8 @@ static enum call_state route(struct call *call, const struct head *request)
         {"POST", ROUTE_RUN, post_run},
     };
     struct slice path = target_path(request->url.target);
+    if (slice_starts_with(path, SLICE(ROUTE_APPROVALS)))
+        return route_approvals(call, request->method, path);
     if (is_for_clerk(path)) {
         call->errand.task = &call->task;
         errand_start(&call->errand, call->actor, request->method, path, buffer_slice(&call->body));

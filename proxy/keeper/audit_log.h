@@ -43,6 +43,7 @@ struct admin_record {
     const struct secret *secret;
     const char *policy;
     const char *ca; /* its fingerprint */
+    const char *approval, *until;
     const char *failure;
 };
 

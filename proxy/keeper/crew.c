@@ -1,5 +1,6 @@
 /* Starts the workers, hears them, and replaces one that dies or stops listening. */
 #include "common/wire.h"
+#include "proxy/keeper/approvals.h"
 #include "proxy/keeper/state.h"
 
 #include <signal.h>
@@ -96,6 +97,10 @@ static bool hear(struct member *member, const struct message *message)
     switch ((enum to_keeper)message->type) {
     case ASK_LEAF:
         return signer_issue_leaf(&member->channel, message->body);
+    case ASK_APPROVAL:
+        return approvals_hear_petition(&member->channel, message->body);
+    case REPORT_SETTLED:
+        return approvals_hear_settled(&member->channel, message->body);
     case REPORT_RECORDS:
         return auditor_add(message->body);
     case REPORT_REFUSAL:
@@ -148,6 +153,7 @@ static void bury(struct member *member, int status)
 {
     channel_read_remainder(&member->channel);
     hear_all(member);
+    approvals_forget_worker(&member->channel);
     channel_close(&member->channel);
     timer_stop(&member->timer);
     ledger_forget_worker((size_t)(member - members));

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define SOCKET_SUFFIX ".sock"
-#define REPLY_SIZE_MAX MIB
+#define REPLY_SIZE_MAX (32 * MIB)
 
 json_t *json_sandbox(const struct sandbox *sandbox, int64_t halt)
 {

@@ -16,6 +16,7 @@
 #define ROUTE_RELOAD_REGISTRY "/v1/registry/reload"
 #define ROUTE_RELOAD_CA "/v1/ca/reload"
 #define ROUTE_RUN "/v1/run"
+#define ROUTE_APPROVALS "/v1/approvals"
 #define ROUTE_SANDBOXES "/v1/sandboxes"
 #define ROUTE_PAUSE_ALL "/v1/pause"
 #define ROUTE_RESUME_ALL "/v1/resume"

@@ -1,4 +1,5 @@
 /* Keeps the workers' sandboxes the same as the registry's, one change at a time. */
+#include "proxy/keeper/approvals.h"
 #include "proxy/keeper/instance.h"
 #include "proxy/keeper/state.h"
 
@@ -69,6 +70,7 @@ static void stop_serving(struct resident *resident)
     if (!resident->sandbox)
         return;
     crew_broadcast(TELL_SANDBOX_GONE, slice_of(resident->name), -1);
+    approvals_forget_sandbox(resident->name);
     listener_close(&resident->listener);
     ledger_release(&resident->lease);
     sandbox_free(TAKE(resident->sandbox));

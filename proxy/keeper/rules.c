@@ -2,6 +2,7 @@
 #include "common/file.h"
 #include "policy/image.h"
 #include "policy/preset.h"
+#include "proxy/keeper/approvals.h"
 #include "proxy/keeper/state.h"
 #include "secrets/store.h"
 
@@ -161,6 +162,7 @@ bool rules_put_in_force(int *fd, char **source, const struct revision *revision,
     keeper.policy = TAKE(policy);
     keeper.policy_fd = descriptor_take(fd);
     keeper.policy_source = TAKE(*source);
+    approvals_review();
     publish(true);
     return true;
 }

@@ -1,4 +1,5 @@
 /* Describes this instance, in a time that does not depend on how many sandboxes it serves. */
+#include "proxy/keeper/approvals.h"
 #include "proxy/keeper/instance.h"
 #include "proxy/keeper/state.h"
 
@@ -79,6 +80,8 @@ json_t *status_describe(void)
         json_array_append_new(granted, json_slice(secret->name));
     describe_problems(problems, &totals);
     residents_describe_troubles(problems, warnings);
+    if (approvals_waiting())
+        json_array_append_new(warnings, json_string("a request waits: see `eclusa approval ls`"));
 
     SCOPED_BUFFER(started);
     clock_format(&started, keeper.started);

@@ -55,7 +55,7 @@ static enum prospect prospect_of(const struct client *client)
     struct question question = {.scheme = SCHEME_TCP, .to = client->caller.target};
     struct decision decision;
     tenant_decide(client->caller.tenant, &question, NULL, &decision);
-    if (!decision_proceeds(&decision))
+    if (decision.verdict == VERDICT_DENY)
         return PROSPECT_REFUSAL;
     return decision.tunnel ? PROSPECT_TUNNEL : PROSPECT_INSPECTION;
 }

@@ -30,6 +30,12 @@ bool client_has_lapsed(const struct client *client)
            worker.draining;
 }
 
+bool client_has_hung_up(const struct caller *caller)
+{
+    const struct connection *connection = CONTAINER_OF(caller, struct client, caller)->connection;
+    return !connection || connection->inflow != INFLOW_OPEN || connection_has_ended(connection);
+}
+
 enum client_state client_refuse(struct client *client, enum reason reason)
 {
     const struct caller *caller = &client->caller;

@@ -14,3 +14,6 @@ void clients_drain(void);
 
 /* Frees a descriptor by dropping a stranger, if there is one to drop. */
 bool clients_shed_one(void);
+
+/* Whether it has closed its side, even if what it sent before that is still unread. */
+bool client_has_hung_up(const struct caller *caller);

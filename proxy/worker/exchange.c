@@ -160,6 +160,8 @@ void exchange_judge(struct exchange *exchange, const struct address *address,
 {
     tenant_decide(exchange->tenant, &exchange->question, exchange->unresolved ? NULL : address,
                   decision);
+    if (exchange->approval)
+        approval_apply(exchange, decision);
 }
 
 void exchange_adopt(struct exchange *exchange, const struct decision *decision,
@@ -193,9 +195,11 @@ static void accept_connect(struct exchange *exchange)
     exchange->relay.status = reply.status;
 }
 
-/* Ends an exchange whose decision does not let it go to an origin. */
+/* Ends or holds an exchange whose decision does not let it go to an origin. */
 static enum stage turn_back(struct exchange *exchange)
 {
+    if (exchange->decision.verdict == VERDICT_ASK && !exchange->tries)
+        return STAGE_AWAIT_APPROVAL;
     bool probe = exchange->question.scheme == SCHEME_TCP &&
                  slice_is(host_name(&exchange->question.to.host), PROBE_HOST);
     if (!wants_inspection(exchange, &exchange->decision) && !probe)
@@ -565,6 +569,7 @@ static void record_and_free(struct exchange *exchange)
     LIST_REMOVE(exchange, of_caller);
     stream_release(exchange->relay.client, caller->task);
     held_body_free(&exchange->held);
+    approval_free(exchange->approval);
     if (exchange->seat == SEAT_CALLERS)
         caller->seat_in_use = false;
     else if (exchange->seat == SEAT_EXTRA)
@@ -600,6 +605,7 @@ static void advance(struct task *task)
         [STAGE_DECIDE_ON_NAME] = decide_on_name,
         [STAGE_RESOLVE] = resolve,
         [STAGE_DECIDE_ON_ADDRESSES] = decide_on_addresses,
+        [STAGE_AWAIT_APPROVAL] = await_approval,
         [STAGE_HOLD_BODY] = hold_body,
         [STAGE_AWAIT_SCOUT] = await_scout,
         [STAGE_DIAL] = dial,

@@ -6,6 +6,7 @@
 
 #include "policy/decide.h"
 #include "proxy/net/dial.h"
+#include "proxy/worker/approval.h"
 #include "proxy/worker/crossing.h"
 #include "proxy/worker/exchange.h"
 #include "proxy/worker/forward.h"
@@ -22,6 +23,7 @@ enum stage {
     STAGE_DECIDE_ON_NAME,
     STAGE_RESOLVE,
     STAGE_DECIDE_ON_ADDRESSES,
+    STAGE_AWAIT_APPROVAL,
     STAGE_HOLD_BODY,
     STAGE_AWAIT_SCOUT,
     STAGE_DIAL,
@@ -53,6 +55,7 @@ struct exchange {
     struct question question;
     struct decision decision;
     bool decided;
+    struct approval *approval; /* NULL unless an ask rule has held it */
 
     struct turn lookup_turn;
     struct lookup lookup;
@@ -86,6 +89,9 @@ void exchange_judge(struct exchange *exchange, const struct address *address,
 void exchange_adopt(struct exchange *exchange, const struct decision *decision,
                     const struct address *address);
 bool exchange_may_dial(const struct exchange *exchange, const struct decision *decision);
+
+/* The stage, in approval.c, for a request that an ask rule holds. */
+enum stage await_approval(struct exchange *exchange);
 
 /* The stage, in held_body.c, for a request whose signature needs its body. */
 enum stage hold_body(struct exchange *exchange);

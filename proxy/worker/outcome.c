@@ -149,7 +149,8 @@ void exchange_send_refusal(struct exchange *exchange)
 static const char *decision_word(const struct exchange *exchange)
 {
     enum reason reason = exchange->refusal.reason;
-    if (reason == REASON_APPROVAL_REQUIRED)
+    if (reason == REASON_APPROVAL_REQUIRED ||
+        (exchange->decision.verdict == VERDICT_ASK && !reason_info(reason)->denial))
         return verdict_name(VERDICT_ASK);
     bool denied = !exchange->decided || reason_info(reason)->denial;
     return verdict_name(denied ? VERDICT_DENY : VERDICT_ALLOW);
@@ -192,6 +193,7 @@ static struct record describe(const struct exchange *exchange, const char *kind)
     record.secret = buffer_slice(&exchange->injection.names);
     record.secret_version = exchange->injection.version;
     record.masked = masking_count(exchange->masking);
+    approval_describe(exchange->approval, &record);
     return record;
 }
 

@@ -1,7 +1,7 @@
 /*
  * All that passes between the keeper and a worker. A worker opens no file of the home: it knows
- * what it is told here, and can ask only for a leaf. Both ends are the same program, so plain
- * structures travel as their bytes; the rest is in the encoding of common/wire.h.
+ * what it is told here, and can ask only for a leaf or an approval. Both ends are the same program,
+ * so plain structures travel as their bytes; the rest is in the encoding of common/wire.h.
  */
 #pragma once
 
@@ -38,6 +38,8 @@ enum to_worker {
     TELL_POLICY,       /* brings the image */
     TELL_LISTENER,     /* enum way, then the name of its sandbox or nothing; brings the socket */
     TELL_LEAF,         /* host, DER or nothing */
+    TELL_ANSWER,       /* a petition's ticket, enum answer, the approval's ID, who gave it */
+    TELL_WITHDRAWAL,   /* the ID of an approval that stood */
     TELL_AUDIT_STATE,  /* one byte: whether records can be written */
     TELL_SYNC,         /* a number, to be sent back once all before it is in force */
     TELL_DRAIN,        /* stop accepting, and exit when the requests under way have ended */
@@ -46,6 +48,8 @@ enum to_worker {
 
 enum to_keeper {
     ASK_LEAF,       /* host */
+    ASK_APPROVAL,   /* a petition */
+    REPORT_SETTLED, /* the ticket of one that needs no answer any more */
     REPORT_RECORDS, /* lines of JSON, as yet without their `seq` */
     REPORT_REFUSAL, /* the reason, what was refused, and the command that would allow it */
     REPORT_SYNCED,  /* the number from TELL_SYNC */
@@ -74,6 +78,7 @@ struct timeouts {
     int64_t connect; /* for the origin's TCP and TLS handshakes */
     int64_t reply;   /* for the origin's head, from the end of the request */
     int64_t idle;    /* for any progress, either way */
+    int64_t approval;
     int64_t drain;
 };
 

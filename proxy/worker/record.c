@@ -80,6 +80,9 @@ static void add_record(const struct record *record)
     json_line_string(&batch, "decision", record->decision);
     json_line_string(&batch, "reason", reason_info(record->reason)->code);
     json_line_text(&batch, "rule", record->rule);
+    json_line_text(&batch, "approval", record->approval);
+    json_line_text(&batch, "approved_by", record->approved_by);
+    json_line_text(&batch, "denied_by", record->denied_by);
     json_line_text(&batch, "secret", record->secret);
     if (record->secret.length)
         json_line_number(&batch, "secret_version", record->secret_version);

@@ -25,6 +25,7 @@ struct record {
     const char *decision;
     enum reason reason;
     struct slice rule, secret;
+    struct slice approval, approved_by, denied_by;
     uint32_t secret_version;
     unsigned masked;
     const struct address *address;

@@ -30,6 +30,7 @@ static bool may_go_on(const struct exchange *exchange, const struct decision *de
 
 void exchanges_reconsider(void)
 {
+    approvals_wake();
     struct exchange *exchange;
     LIST_FOREACH(exchange, &exchanges, link) {
         if (exchange->stage != STAGE_STREAM)

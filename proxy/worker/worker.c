@@ -5,6 +5,7 @@
 #include "proxy/net/resolver.h"
 #include "proxy/net/tls.h"
 #include "proxy/worker/acceptor.h"
+#include "proxy/worker/approval.h"
 #include "proxy/worker/client.h"
 #include "proxy/worker/leaves.h"
 #include "proxy/worker/record.h"
@@ -73,6 +74,7 @@ static void drain(int64_t time)
     acceptors_close();
     upstreams_close_idle();
     clients_drain();
+    approvals_wake();
     timer_set_in(&drain_timer, 0);
 }
 
@@ -249,6 +251,12 @@ static bool obey(const struct message *message, struct error *error)
     case TELL_LEAF:
         name = cursor_take(&body);
         leaves_deliver(name, cursor_take(&body));
+        return true;
+    case TELL_ANSWER:
+        approvals_take_answer(message->body);
+        return true;
+    case TELL_WITHDRAWAL:
+        approvals_take_withdrawal(message->body);
         return true;
     case TELL_AUDIT_STATE:
         records_set_writable(cursor_number(&body, 1));

@@ -6,13 +6,13 @@ import select
 import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from harness.origin import Handover, unanswering
 from harness.sandbox import Admin, Guest, assert_closed, assert_echoes, echo
 from harness.wait import PATIENCE, wait_for
+from harness.workers import only_worker
 
 LIMITED, SPENT = (429, "rate_limited"), (429, "budget_spent")
 
@@ -55,21 +55,6 @@ def requests_left(guest, origin):
             assert reply.refusal == LIMITED
             return count
     return "unlimited"
-
-
-@contextlib.contextmanager
-def only_worker(proxy, number):
-    """Stops the other workers, so that this one takes every new connection."""
-    others = proxy.status()["workers"]
-    chosen = others.pop(number)
-    try:
-        for pid in others:
-            os.kill(pid, signal.SIGSTOP)
-            wait_for(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text(), "a worker to stop")
-        yield chosen
-    finally:
-        for pid in others:
-            os.kill(pid, signal.SIGCONT)
 
 
 def test_a_request_past_the_rate_is_refused_with_the_limit_and_when_to_return(

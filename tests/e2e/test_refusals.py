@@ -4,6 +4,8 @@ import shlex
 
 import pytest
 
+from harness.wait import wait_for
+
 
 @pytest.fixture
 def proxy(origin, serve):
@@ -20,7 +22,7 @@ def proxy(origin, serve):
         ],
         "ask": [origin.rule(name="careful", methods=["DELETE"], paths=["/v1/things/*"])],
         "deny": ["bad.wild.test", {"name": "admin", "hosts": "api.test", "paths": "/v1/admin/**"}],
-    })
+    }, "--approval-timeout", "1ms")
 
 
 def assert_reason_stands_three_times(reply, status, code):
@@ -77,7 +79,8 @@ def test_policy_check_and_the_proxy_give_the_same_verdict_reason_and_rule(eclusa
         answer = eclusa.json("policy", "check", "--policy", eclusa.policy_file, "--address",
                              "127.0.0.1", method, url, status=1 if codes else 0)
 
-        record = eclusa.record(seq=before + 1)
+        record = wait_for(lambda: [each for each in eclusa.audit()[before:]
+                                   if each["kind"] != "open"], "its record")[0]
         for field in ("decision", "reason", "rule"):
             assert answer.get(field) == record.get(field), (url, answer, record)
         if codes:
@@ -131,7 +134,7 @@ def test_a_refused_head_has_no_body(origin, proxy):
         assert wire.read_message().line == "HTTP/1.1 200 OK"
 
 
-def test_ask_holds_the_request_back_and_is_recorded_as_such(eclusa, origin, proxy):
+def test_an_ask_that_nobody_answers_is_refused_and_recorded_as_such(eclusa, origin, proxy):
     reply = proxy.request("DELETE", f"{origin.url}/v1/things/7")
 
     assert reply.refusal == (403, "approval_required") and not origin.connections

@@ -202,7 +202,7 @@ def test_a_hello_that_is_never_finished_is_never_sent(tunnel):
 ])
 def test_a_rule_on_methods_or_paths_forces_inspection(origin, serve, kind, condition, code):
     proxy = serve({"allow": [origin.rule(tunnel=True)],
-                   kind: [{"hosts": [origin.authority], **condition}]})
+                   kind: [{"hosts": [origin.authority], **condition}]}, "--approval-timeout", "1ms")
 
     assert proxy.request("DELETE", f"{origin.url}/admin/users").refusal == (403, code)
     assert proxy.get(f"{origin.url}/open").body == b"ok"

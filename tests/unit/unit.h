@@ -52,6 +52,7 @@ int run_lookalike_tests(void);
 int run_mask_tests(void);
 int run_path_tests(void);
 int run_pattern_tests(void);
+int run_petition_tests(void);
 int run_replay_tests(void);
 int run_socks_tests(void);
 int run_stand_in_tests(void);

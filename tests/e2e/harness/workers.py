@@ -1,0 +1,22 @@
+"""Chooses which of a server's workers a client meets."""
+import contextlib
+import os
+import signal
+from pathlib import Path
+
+from .wait import wait_for
+
+
+@contextlib.contextmanager
+def only_worker(proxy, number):
+    """Stops the other workers, so that this one takes every new connection."""
+    others = proxy.status()["workers"]
+    chosen = others.pop(number)
+    try:
+        for pid in others:
+            os.kill(pid, signal.SIGSTOP)
+            wait_for(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text(), "a worker to stop")
+        yield chosen
+    finally:
+        for pid in others:
+            os.kill(pid, signal.SIGCONT)
