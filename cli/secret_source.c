@@ -94,12 +94,12 @@ static bool take_word(const char **text, struct buffer *word, struct error *erro
         else if (*c == '\\' && c[1] && quote != '\'' && (!quote || strchr("\"\\$`", c[1])))
             buffer_add_char(word, *++c);
         else if (!quote && strchr("|;<>`$", *c))
-            return fail(error, "no shell runs --command, so quote the %c, or use sh -c '...'", *c);
+            return fail(error, "no shell runs it, so quote the %c, or use sh -c '...'", *c);
         else
             buffer_add_char(word, *c);
     }
     *text = c;
-    return !quote || fail(error, "--command has a %c that is not closed", quote);
+    return !quote || fail(error, "it has a %c that is not closed", quote);
 }
 
 /* Found once, so that a later PATH cannot put another in its place. */
@@ -119,9 +119,9 @@ static char *find_program(const char *name)
     return NULL;
 }
 
-static bool read_command(struct buffer *words, struct error *error)
+bool source_read_command(const char *line, struct buffer *words, struct error *error)
 {
-    for (const char *rest = given.command; *(rest += strspn(rest, " \t\n"));) {
+    for (const char *rest = line; *(rest += strspn(rest, " \t\n"));) {
         SCOPED_BUFFER(word);
         if (!take_word(&rest, &word, error))
             return false;
@@ -132,14 +132,14 @@ static bool read_command(struct buffer *words, struct error *error)
                       : is_path             ? path_absolute(text)
                                             : string_format("%s", text);
         if (!whole)
-            return fail(error, "--command: there is no program \"%s\"", text);
+            return fail(error, "there is no program \"%s\"", text);
         buffer_add_bytes(words, whole, strlen(whole) + 1);
     }
-    return buffer_length(words) || fail(error, "--command is empty");
+    return buffer_length(words) || fail(error, "it is empty");
 }
 
 /* It is kept in the one spelling that libcurl and we read alike. */
-static bool read_url(const char *option, const char *text, struct buffer *out, struct error *error)
+bool source_read_url(const char *option, const char *text, struct buffer *out, struct error *error)
 {
     struct url url;
     struct authority at;
@@ -172,7 +172,7 @@ static bool read_oauth(struct source_draft *draft, struct source *source, struct
         form_data_add(&draft->what, "scope", buffer_slice(&scopes));
     if (given.audience)
         form_data_add(&draft->what, "audience", slice_of(given.audience));
-    return read_url("oauth", given.oauth, &draft->where, error);
+    return source_read_url("oauth", given.oauth, &draft->where, error);
 }
 
 static bool read_narrowing(struct buffer *out, struct error *error)
@@ -213,7 +213,8 @@ static bool read_github(struct source_draft *draft, struct source *source, struc
     CLEANUP(string_free)
     char *url = string_format("%.*s/app/installations/%s/access_tokens", SLICE_ARGS(api),
                               given.installation);
-    return read_url("github-api", url, &draft->where, error) && read_narrowing(&draft->what, error);
+    return source_read_url("github-api", url, &draft->where, error) &&
+           read_narrowing(&draft->what, error);
 }
 
 static bool read_vault(struct source_draft *draft, struct source *source, struct error *error)
@@ -225,7 +226,7 @@ static bool read_vault(struct source_draft *draft, struct source *source, struct
     if (!http_is_field_value(source->who))
         return fail(error, "--namespace holds a control character");
     buffer_add_string(&draft->what, given.field);
-    return read_url("vault", given.vault, &draft->where, error);
+    return source_read_url("vault", given.vault, &draft->where, error);
 }
 
 static bool read_source(struct source_draft *draft, struct source *source, struct error *error)
@@ -238,7 +239,8 @@ static bool read_source(struct source_draft *draft, struct source *source, struc
         return read_vault(draft, source, error);
     source->kind = given.command ? SOURCE_COMMAND : SOURCE_FILE;
     if (given.command)
-        return read_command(&draft->where, error);
+        return (source_read_command(given.command, &draft->where, error) ||
+                fail_within(error, "--command"));
     CLEANUP(string_free) char *path = path_absolute(given.file);
     buffer_add_string(&draft->where, path);
     return true;

@@ -23,3 +23,10 @@ MUST_USE bool source_draft_complete(struct source_draft *draft, struct invocatio
 
 /* Says how the instances fared with a source that has just been set. */
 enum status source_report(const struct secret *secret, const json_t *replies);
+
+/* Appends a command's words, with a NUL after each. Its program becomes an absolute path. */
+MUST_USE bool source_read_command(const char *line, struct buffer *words, struct error *error);
+
+/* Appends a URL that is safe to send a secret to. No error repeats it. */
+MUST_USE bool source_read_url(const char *option, const char *text, struct buffer *out,
+                              struct error *error);

@@ -48,3 +48,7 @@ void form_data_add(struct buffer *form, const char *name, struct slice value);
 MUST_USE bool fetch_command(const struct source *source, const struct fetcher *fetcher,
                             struct buffer *output, struct error *error);
 MUST_USE bool fetch_file(const struct source *source, struct buffer *output, struct error *error);
+
+/* As `fetch_command`, with a descriptor for its stdin, or -1. */
+MUST_USE bool command_run(const struct source *source, const struct fetcher *fetcher, int input,
+                          struct buffer *output, struct error *error);

@@ -30,7 +30,7 @@ static void narrow_path(const struct fetcher *fetcher)
 
 /* In a session of its own, with no terminal, and far from any project's files. */
 static _Noreturn void become_command(const struct source *source, const struct fetcher *fetcher,
-                                     int output)
+                                     int input, int output)
 {
     SCOPED_BUFFER(words);
     for (struct slice rest = source->where, word; slice_cut(rest, '\0', &word, &rest);)
@@ -44,7 +44,7 @@ static _Noreturn void become_command(const struct source *source, const struct f
     signal(SIGPIPE, SIG_DFL);
     int null = open("/dev/null", O_RDWR);
     if (setsid() >= 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && chdir("/") == 0 &&
-        dup2(output, STDOUT_FILENO) >= 0 && dup2(null, STDIN_FILENO) >= 0 &&
+        dup2(output, STDOUT_FILENO) >= 0 && dup2(input < 0 ? null : input, STDIN_FILENO) >= 0 &&
         dup2(null, STDERR_FILENO) >= 0) {
         closefrom(STDERR_FILENO + 1);
         execv(source->where.data, BUFFER_ITEMS(&words, char *));
@@ -81,8 +81,8 @@ static bool collect(pid_t pid, int *fd, int64_t deadline, struct buffer *output,
     return false;
 }
 
-bool fetch_command(const struct source *source, const struct fetcher *fetcher,
-                   struct buffer *output, struct error *error)
+bool command_run(const struct source *source, const struct fetcher *fetcher, int input,
+                 struct buffer *output, struct error *error)
 {
     const char *program = source->where.data;
     int ends[2], status = 0;
@@ -92,7 +92,7 @@ bool fetch_command(const struct source *source, const struct fetcher *fetcher,
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, the exit would go unreported */
     pid_t pid = fcntl(ours, F_SETFL, O_NONBLOCK) == 0 ? fork() : -1;
     if (pid == 0)
-        become_command(source, fetcher, ends[1]);
+        become_command(source, fetcher, input, ends[1]);
     descriptor_close(&ends[1]);
     if (pid < 0)
         return fail_errno(error, "cannot start %s", program);
@@ -106,6 +106,12 @@ bool fetch_command(const struct source *source, const struct fetcher *fetcher,
         return fail(error, "%s was ended by signal %d", program, WTERMSIG(status));
     return !status || fail(error, "%s exited with %d; run the command in / to see why", program,
                            WEXITSTATUS(status));
+}
+
+bool fetch_command(const struct source *source, const struct fetcher *fetcher,
+                   struct buffer *output, struct error *error)
+{
+    return command_run(source, fetcher, -1, output, error);
 }
 
 bool fetch_file(const struct source *source, struct buffer *output, struct error *error)
