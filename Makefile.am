@@ -71,6 +71,7 @@ noinst_LIBRARIES = libeclusa.a
 nodist_libeclusa_a_SOURCES = preset_texts.c
 libeclusa_a_SOURCES = \
 	common/address.c common/address.h \
+	common/alert_kind.c common/alert_kind.h \
 	common/base.c common/base.h \
 	common/buffer.c common/buffer.h \
 	common/clock.c common/clock.h \
@@ -105,6 +106,7 @@ libeclusa_a_SOURCES = \
 	policy/load.c \
 	policy/node.c \
 	policy/path.c policy/path.h \
+	policy/pause.c policy/pause.h \
 	policy/policy.h \
 	policy/preset.c policy/preset.h \
 	policy/question.c \

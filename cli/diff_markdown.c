@@ -68,7 +68,7 @@ static void print_change(const json_t *diff, const json_t *change)
     diff_add_profiles(&text, diff, change);
     print_field("Profile", &text);
     diff_add_rule(&text, change);
-    print_field(json_object_get(change, "limit") ? "Set at" : "Rule", &text);
+    print_field(diff_is_of_setting(change) ? "Set at" : "Rule", &text);
     buffer_add_string(&text, json_text(change, "reason"));
     print_field("Reason", &text);
     buffer_add_string(&text, json_text(change, "owner"));

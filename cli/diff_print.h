@@ -39,3 +39,9 @@ enum diff_section {
 
 enum diff_section diff_section_of(const json_t *change);
 const char *diff_section_title(enum diff_section section);
+
+/* Whether the place that a change names is a setting's, rather than a rule's. */
+static inline bool diff_is_of_setting(const json_t *change)
+{
+    return json_object_get(change, "limit") || json_object_get(change, "pause_on");
+}

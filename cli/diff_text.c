@@ -58,7 +58,7 @@ static void print_change(const json_t *diff, const json_t *change)
     diff_add_profiles(&text, diff, change);
     print_detail("profile", &text);
     diff_add_rule(&text, change);
-    print_detail(json_object_get(change, "limit") ? "set at" : "rule", &text);
+    print_detail(diff_is_of_setting(change) ? "set at" : "rule", &text);
     buffer_add_string(&text, json_text(change, "reason"));
     print_detail("reason", &text);
     buffer_add_string(&text, json_text(change, "owner"));

@@ -105,6 +105,7 @@ enum image_table {
     TABLE_PLACES,   /* struct place, with one of its fields set */
     TABLE_PROFILES, /* struct span; the first is the default */
     TABLE_LIMITS,   /* struct profile_limit */
+    TABLE_PAUSES,   /* struct pause_trigger */
     TABLE_FILES,    /* struct source_file */
     TABLE_UNPINNED, /* struct unpinned */
     TABLE_TESTS,    /* struct policy_test */

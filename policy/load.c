@@ -2,6 +2,7 @@
 #include "common/file.h"
 #include "common/table.h"
 #include "common/wire.h"
+#include "policy/pause.h"
 #include "policy/preset.h"
 #include "policy/rule.h"
 #include "policy/test.h"
@@ -38,6 +39,7 @@ enum section {
     SECTION_DENY = VERDICT_DENY,
     SECTION_INCLUDE,
     SECTION_LIMITS,
+    SECTION_PAUSE_ON,
     SECTIONS_IN_A_PROFILE,
     SECTION_PROFILES = SECTIONS_IN_A_PROFILE,
     SECTION_TESTS,
@@ -50,6 +52,7 @@ static const struct key sections[SECTION_COUNT] = {
     [SECTION_DENY] = {"deny", NULL},         [SECTION_INCLUDE] = {"include", NULL},
     [SECTION_PROFILES] = {"profiles", NULL}, [SECTION_VERSION] = {"version", NULL},
     [SECTION_LIMITS] = {"limits", NULL},     [SECTION_TESTS] = {"tests", NULL},
+    [SECTION_PAUSE_ON] = {"pause_on", NULL},
 };
 
 static bool read_text(struct loader *loader, const char *name, struct slice text, uint32_t profile);
@@ -224,7 +227,9 @@ static bool read_sections(struct loader *loader, const struct node *const *value
                 return false;
         }
     }
-    return !values[SECTION_LIMITS] || read_limits(loader, values[SECTION_LIMITS], scope);
+    return (!values[SECTION_LIMITS] || read_limits(loader, values[SECTION_LIMITS], scope)) &&
+           pause_triggers_read(&loader->draft, values[SECTION_PAUSE_ON], scope.file, scope.profile,
+                               loader->error);
 }
 
 /* Files that name the same profile add to it. */

@@ -12,6 +12,7 @@ static const char *const dimension_names[DIMENSION_COUNT] = {
     [DIMENSION_ASK] = "ask",         [DIMENSION_SECRET] = "secret",
     [DIMENSION_MASK] = "mask",       [DIMENSION_CREDENTIAL] = "credential",
     [DIMENSION_EXPIRY] = "expiry",   [DIMENSION_LIMIT] = "limit",
+    [DIMENSION_PAUSE] = "pause",
 };
 
 struct change change_new(bool widens, enum dimension dimension, const struct pair *pair,

@@ -23,6 +23,7 @@ enum dimension {
     DIMENSION_CREDENTIAL,
     DIMENSION_EXPIRY,
     DIMENSION_LIMIT,
+    DIMENSION_PAUSE,
     DIMENSION_COUNT
 };
 
@@ -74,5 +75,5 @@ void change_offer_example(struct change *change, const struct gain *gain);
 /* Adds the risks and the summary. */
 void change_finish(struct change *change);
 
-/* diff_settings.c: appends the changes that no request shows, which are of profiles and limits. */
+/* diff_settings.c: appends the changes that no request shows: of profiles, limits and pauses. */
 void diff_settings(const struct pair *pair, struct buffer *changes);

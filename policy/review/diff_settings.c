@@ -1,5 +1,6 @@
-/* The changes that no single request shows: profiles that come or go, and limits. */
+/* The changes that no single request shows: profiles that come or go, limits and pauses. */
 #include "common/clock.h"
+#include "policy/pause.h"
 #include "policy/review/change.h"
 
 static void add(struct buffer *changes, struct change change, const struct buffer *summary)
@@ -120,12 +121,47 @@ static void diff_limits(struct limit_changes *found, uint32_t number)
     }
 }
 
+/* One change, with every profile for which that kind of event has stopped or begun to pause. */
+static void diff_pause(const struct pair *pair, enum alert_kind kind, bool widens,
+                       struct buffer *changes)
+{
+    enum side side = widens ? SIDE_OLD : SIDE_NEW; /* that pauses */
+    const struct pause_trigger *first = NULL;
+    SCOPED_BUFFER(numbers);
+    for (uint32_t number = 0; number < pair->live_profiles; number++) {
+        const uint32_t *own = pair_profile(pair, number)->numbers;
+        const struct pause_trigger *row = policy_pauses_on(pair->policies[side], own[side], kind);
+        if (!row || own[!side] == ABSENT_PROFILE ||
+            policy_pauses_on(pair->policies[!side], own[!side], kind))
+            continue;
+        first = first ? first : row;
+        BUFFER_PUSH(&numbers, number);
+    }
+    if (!first)
+        return;
+
+    const char *name = alert_kind_info(kind)->name;
+    struct change change = change_new(
+        widens, DIMENSION_PAUSE, pair,
+        (struct numbers){BUFFER_ITEMS(&numbers, uint32_t), BUFFER_COUNT(&numbers, uint32_t)});
+    change.risks = widens ? RISK_BIT(RISK_PAUSE_LIFTED) : 0;
+    change_set_place(&change, pair->policies[side], side, first->file, first->line);
+    json_object_set_new(change.object, "pause_on", json_string(name));
+    SCOPED_BUFFER(summary);
+    buffer_printf(&summary, "%s %s pauses a sandbox", name, widens ? "no longer" : "now");
+    add(changes, change, &summary);
+}
+
 void diff_settings(const struct pair *pair, struct buffer *changes)
 {
     struct limit_changes found = {pair, changes, BUFFER_COUNT(changes, struct change)};
     for (uint32_t number = 0; number < pair->live_profiles; number++)
         diff_limits(&found, number);
     numbering_free(&found.keys);
+    for (enum alert_kind kind = 0; kind < ALERT_PAUSING_COUNT; kind++) {
+        diff_pause(pair, kind, true, changes);
+        diff_pause(pair, kind, false, changes);
+    }
 
     for (uint32_t number = 0; number < BUFFER_COUNT(&pair->profiles, struct pair_profile);
          number++) {

@@ -16,6 +16,7 @@ static const struct risk_info risks[RISK_COUNT] = {
     [RISK_WRITE_METHOD] = {"write_method", "it lets the sandbox write"},
     [RISK_EXPIRY_LIFTED] = {"expiry_lifted", "it is open for longer"},
     [RISK_LIMIT_LIFTED] = {"limit_lifted", "a limit is raised or gone"},
+    [RISK_PAUSE_LIFTED] = {"pause_lifted", "a sandbox carries on where it would have been paused"},
     [RISK_NO_REASON] = {"no_reason", "no reason is given"},
 };
 

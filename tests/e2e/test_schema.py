@@ -35,6 +35,7 @@ allow: [{host: a.test, expires: 2027-03-31}, {host: a.test, expires: 2027-03-31T
 ask: {host: a.test:22, tunnel: true}
 deny: {host: a.test, method: TRACE, tunnel: false}
 limits: {requests: [10/s, 600 / Min, 5], connections: Unlimited, upload: 1.5GiB/day, download: 9}
+{pause_on: [metadata_attempt, refusal_burst], profiles: {a: {pause_on: masked_echo}}}
 tests: {allow: a.test, secret: a, profile: b, address: "2600::1", at: 2027-03-31}
 tests: [{deny: PUT https://a.test/, reason: not_allowed}, {ask: tcp://a.test:22, asn: 1}]
 """.split("\n")[1:-1]
@@ -49,6 +50,8 @@ profiles: [a]
 profiles: {a b: }
 profiles: {a: {version: 1}}
 profiles: {a: {tests: []}}
+pause_on: source_failing
+pause_on: [[limit_reached]]
 allow: [[a.test]]
 allow: [null]
 allow: "*"
