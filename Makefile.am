@@ -10,6 +10,7 @@ WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wvla -Wunde
 bin_PROGRAMS = eclusa
 eclusa_LDADD = libeclusa.a $(LIBRARIES_LIBS)
 eclusa_SOURCES = \
+	cli/alert.c cli/alert.h \
 	cli/answer.c cli/answer.h \
 	cli/application.c \
 	cli/approval.c \
@@ -233,8 +234,10 @@ libeclusa_a_SOURCES = \
 	proxy/worker/forward.c proxy/worker/forward.h \
 	proxy/worker/held_body.c proxy/worker/held_body.h \
 	proxy/worker/identity.c proxy/worker/identity.h \
+	proxy/worker/incident.c proxy/worker/incident.h \
 	proxy/worker/leaves.c proxy/worker/leaves.h \
 	proxy/worker/masking.c proxy/worker/masking.h \
+	proxy/worker/monitor.c proxy/worker/monitor.h \
 	proxy/worker/nameserver.c proxy/worker/nameserver.h \
 	proxy/worker/outcome.c \
 	proxy/worker/petition.c proxy/worker/petition.h \
@@ -246,9 +249,13 @@ libeclusa_a_SOURCES = \
 	proxy/worker/scout.c proxy/worker/scout.h \
 	proxy/worker/stand_in.c proxy/worker/stand_in.h \
 	proxy/worker/tenant.c proxy/worker/tenant.h \
+	proxy/worker/totals.h \
 	proxy/worker/upstream.c proxy/worker/upstream.h \
+	proxy/worker/witness.c proxy/worker/witness.h \
 	proxy/worker/worker.c proxy/worker/worker.h \
 	proxy/keeper/admin.c \
+	proxy/keeper/alert_settings.c proxy/keeper/alert_settings.h \
+	proxy/keeper/alerts.c \
 	proxy/keeper/approval_routes.c \
 	proxy/keeper/approvals.c proxy/keeper/approvals.h \
 	proxy/keeper/audit_log.c proxy/keeper/audit_log.h \
@@ -259,12 +266,18 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/doorbell.c \
 	proxy/keeper/errands.c \
 	proxy/keeper/geography.c \
+	proxy/keeper/health.c \
 	proxy/keeper/home.c proxy/keeper/home.h \
+	proxy/keeper/incidents.c \
 	proxy/keeper/instance.c proxy/keeper/instance.h \
 	proxy/keeper/keeper.c proxy/keeper/keeper.h \
 	proxy/keeper/ledger.c \
 	proxy/keeper/listener.c proxy/keeper/listener.h \
+	proxy/keeper/messenger.c \
+	proxy/keeper/metrics.c \
 	proxy/keeper/network.c \
+	proxy/keeper/outbox.c proxy/keeper/outbox.h \
+	proxy/keeper/pauses.c \
 	proxy/keeper/reload.c \
 	proxy/keeper/residents.c \
 	proxy/keeper/rules.c \
@@ -276,6 +289,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/summary.c \
 	proxy/keeper/trust.c \
 	proxy/keeper/upstream_proxy.c \
+	proxy/keeper/watchpost.c \
 	cell/bubblewrap.c cell/bubblewrap.h \
 	cell/filter.c cell/filter.h \
 	cell/init.c cell/init.h \
@@ -320,6 +334,7 @@ tests_unit_run_LDADD = libeclusa.a $(LIBRARIES_LIBS) -lcmocka
 tests_unit_run_SOURCES = \
 	tests/unit/account.c \
 	tests/unit/address_class.c \
+	tests/unit/alerts.c \
 	tests/unit/buffer.c \
 	tests/unit/chunked.c \
 	tests/unit/clock.c \

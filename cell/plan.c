@@ -301,6 +301,27 @@ static bool guard_sources(struct view *view, const struct home *home, struct err
     return true;
 }
 
+/* This run's alerts, and those of every instance that is running. */
+static bool guard_alerts(struct view *view, const struct wishes *wishes, struct error *error)
+{
+    SCOPED_BUFFER(entries);
+    alert_guards_list(wishes->alerts, &entries);
+    if (!alert_guards_read(wishes->home, &entries, error))
+        return false;
+    for (struct slice rest = buffer_slice(&entries), entry; slice_cut(rest, '\0', &entry, &rest);) {
+        const char *path = slice_after(entry, 1).data;
+        if (entry.data[0] == GUARD_HIDE)
+            view_guard(view, SIGHT_HIDDEN, path, "the alert webhook's URL", true);
+        else if (!view_guard(view, SIGHT_LOCKED, path, "the alert command's", true) &&
+                 can_create(view, path))
+            return fail(error,
+                        "an alert command names %s, which is missing, and the command could make "
+                        "it; create it first",
+                        path);
+    }
+    return true;
+}
+
 static void add_settings(struct view *view, const struct wishes *wishes)
 {
     CLEANUP(string_free) char *bundle = home_file(wishes->home, CA_BUNDLE_FILE);
@@ -350,7 +371,8 @@ bool plan_view(struct view *view, const struct wishes *wishes, struct error *err
     hide_listening_sockets(view);
     for (size_t i = 0; i < COUNT_OF(system_secrets); i++)
         plan_hide_matches(view, "", system_secrets[i], "the system's own secrets");
-    if (!guard_own_files(view, wishes, error) || !guard_sources(view, wishes->home, error))
+    if (!guard_own_files(view, wishes, error) || !guard_sources(view, wishes->home, error) ||
+        !guard_alerts(view, wishes, error))
         return false;
     for (size_t i = 0; i < wishes->hide.count; i++)
         if (!hide_chosen(view, wishes->hide.items[i], error))

@@ -10,6 +10,7 @@ struct wishes {
     struct slice rules;       /* the files that say what the proxy does, with a NUL after each */
     struct slice passphrases; /* likewise, those that may hold the master key's passphrase */
     const char *audit;        /* or NULL */
+    const struct alert_settings *alerts;
 };
 
 /* `view` is all zeroes. The working directory is this process's. */

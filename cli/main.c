@@ -1,9 +1,11 @@
 /* Finds the command, reads its options, and runs it. */
 #include "cell/init.h"
 #include "cell/note.h"
+#include "cli/alert.h"
 #include "cli/passphrase.h"
 #include "common/text.h"
 #include "proxy/keeper/clerk_protocol.h"
+#include "proxy/worker/monitor.h"
 #include "proxy/worker/worker.h"
 
 #include <fcntl.h>
@@ -40,10 +42,10 @@ static const struct command root = {
     .name = "eclusa",
     .summary = "An egress proxy that enforces an allowlist, and adds keys that sandboxes never see",
     .subcommands =
-        (const struct command *const[]){&run_command, &serve_command, &env_command, &secret_command,
-                                        &policy_command, &sandbox_command, &approval_command,
-                                        &ca_command, &reload_command, &status_command,
-                                        &firewall_command, &doctor_command, &connect_command, NULL},
+        (const struct command *const[]){
+            &run_command, &serve_command, &env_command, &secret_command, &policy_command,
+            &sandbox_command, &approval_command, &ca_command, &reload_command, &status_command,
+            &firewall_command, &doctor_command, &connect_command, &alert_command, NULL},
     .example = "eclusa secret set anthropic\n"
                "eclusa run -- claude",
 };
@@ -226,6 +228,10 @@ int main(int count, char **arguments)
     if (count == 2 && strcmp(arguments[1], CLERK_COMMAND) == 0) {
         prctl(PR_SET_NAME, "eclusa-clerk");
         return clerk_main();
+    }
+    if (count == 2 && strcmp(arguments[1], MONITOR_COMMAND) == 0) {
+        prctl(PR_SET_NAME, "eclusa-monitor");
+        return monitor_main();
     }
     if (count == 2 && strcmp(arguments[1], INIT_COMMAND) == 0)
         init_main();

@@ -165,6 +165,8 @@ static void print_instance(const json_t *instance)
     print_each("listening", json_object_get(instance, "listeners"));
     print_each("capturing", json_object_get(instance, "transparent"));
     print_each("dns", json_object_get(instance, "dns"));
+    if (json_object_get(instance, "metrics"))
+        print_line("  metrics    %s", json_text(instance, "metrics"));
     if (json_object_get(instance, "upstream_proxy"))
         print_upstream_proxy(json_object_get(instance, "upstream_proxy"));
     const json_t *run = json_object_get(instance, "run");

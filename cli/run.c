@@ -103,6 +103,7 @@ static bool plan(struct run *run, struct error *error)
     wishes.rules = buffer_slice(&files);
     wishes.passphrases = buffer_slice(&run->passphrases);
     wishes.audit = proxy_settings.audit;
+    wishes.alerts = &proxy_settings.alerts;
     if (!plan_view(&run->view, &wishes, error))
         return false;
     run_add_git_config(&run->view);

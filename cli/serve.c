@@ -1,6 +1,8 @@
 /* eclusa serve */
 #include "cli/serve.h"
 
+#include "cli/alert.h"
+
 #include <sched.h>
 
 #define USUAL_WORKERS_MAX 4
@@ -64,6 +66,7 @@ struct option proxy_options[] = {
      &proxy_settings.audit, .is_path = true},
     {"audit-omit-paths", NULL, "leave paths out of the audit log", take_flag,
      &proxy_settings.worker.omit_paths},
+    ALERT_OPTIONS(&proxy_settings.alerts),
     TIMEOUT(head, "30s", "for a client's handshake or request head"),
     TIMEOUT(keepalive, "5m", "for a client's next request"),
     TIMEOUT(dns, "5s", "for a look-up"),
@@ -83,6 +86,8 @@ static struct option options[] = {
      &proxy_settings.transparent, .repeats = true},
     {"dns", "HOST:PORT", "answer DNS with stand-in addresses, for --transparent", take_strings,
      &proxy_settings.dns, .repeats = true},
+    {"metrics", "HOST:PORT", "serve /metrics, /healthz and /readyz here", take_string,
+     &proxy_settings.metrics},
     {"workers", "N", "processes that proxy (default: one a CPU, up to 4)", take_workers,
      &proxy_settings.worker.count},
     TIMEOUT(drain, "30s", "for requests to end after SIGTERM"),

@@ -81,6 +81,12 @@ static enum call_state get_status(struct call *call)
     return respond(call, 200, status_describe());
 }
 
+static enum call_state post_alert_test(struct call *call)
+{
+    alerts_test();
+    return get_status(call);
+}
+
 static enum call_state post_reload(struct call *call)
 {
     call->reload.actor = call->actor;
@@ -197,6 +203,7 @@ static enum call_state route(struct call *call, const struct head *request)
         {"POST", ROUTE_RELOAD_SECRETS, post_reload_secrets},
         {"POST", ROUTE_RELOAD_REGISTRY, post_reload_registry},
         {"POST", ROUTE_RELOAD_CA, post_reload_ca},
+        {"POST", ROUTE_ALERT_TEST, post_alert_test},
         {"POST", ROUTE_RUN, post_run},
     };
     struct slice path = target_path(request->url.target);

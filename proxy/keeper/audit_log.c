@@ -87,6 +87,7 @@ void audit_log_add_admin(struct audit_log *log, struct admin_record record)
     json_line_string(out, "ca", record.ca);
     json_line_string(out, "approval", record.approval);
     json_line_string(out, "until", record.until);
+    json_line_string(out, "cause", record.cause);
     json_line_string(out, "error", record.failure);
     json_line_end(out);
 }

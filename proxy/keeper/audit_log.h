@@ -44,6 +44,7 @@ struct admin_record {
     const char *policy;
     const char *ca; /* its fingerprint */
     const char *approval, *until;
+    const char *cause; /* of what nobody asked for */
     const char *failure;
 };
 

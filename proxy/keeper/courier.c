@@ -44,7 +44,7 @@ static bool load_curl(struct error *error)
             LOAD(get, "curl_easy_getinfo") && LOAD(perform, "curl_easy_perform") &&
             LOAD(explain, "curl_easy_strerror") && LOAD(cleanup, "curl_easy_cleanup") &&
             LOAD(append, "curl_slist_append") && LOAD(free_list, "curl_slist_free_all")) ||
-           fail(error, "this source needs libcurl: %s", dlerror());
+           fail(error, "this needs libcurl: %s", dlerror());
 #undef LOAD
 }
 

@@ -14,6 +14,9 @@
 /* How often workers are asked to answer, so that one that hangs is found. */
 #define HEARTBEAT (5 * SECOND)
 
+/* A worker that has been silent for this much of that time does not count as serving. */
+#define LATE_TIME (3 * SECOND)
+
 /* What a worker gets beyond the drain's time, to record what it cut. */
 #define EXIT_TIME (5 * SECOND)
 
@@ -105,6 +108,8 @@ static bool hear(struct member *member, const struct message *message)
         return auditor_add(message->body);
     case REPORT_REFUSAL:
         return summary_add(message->body);
+    case REPORT_INCIDENT:
+        return incidents_hear(message->body);
     case REPORT_SYNCED:
         member->synced = cursor_number(&body, 8);
         if (!keeper.stopping)
@@ -269,6 +274,21 @@ void crew_stop(bool at_once)
     int64_t time = EXIT_TIME + (at_once ? 0 : keeper.settings->worker.timeouts.drain);
     MEMBERS_FOREACH(member)
         timer_set(&member->timer, member->pid ? clock_steady() + time : NEVER);
+}
+
+size_t crew_answering(void)
+{
+    size_t count = 0;
+    MEMBERS_FOREACH(member)
+        count += member->pid && !member->channel.broken &&
+                 (keeper.stopping || member->timer.due - clock_steady() > SYNC_TIME - LATE_TIME);
+    return count;
+}
+
+void crew_add_totals(struct totals *sum)
+{
+    MEMBERS_FOREACH(member)
+        totals_add(sum, &counters_of(member)->totals);
 }
 
 void crew_count(struct crew_totals *totals)

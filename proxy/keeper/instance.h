@@ -17,6 +17,7 @@
 #define ROUTE_RELOAD_CA "/v1/ca/reload"
 #define ROUTE_RUN "/v1/run"
 #define ROUTE_APPROVALS "/v1/approvals"
+#define ROUTE_ALERT_TEST "/v1/alerts/test"
 #define ROUTE_SANDBOXES "/v1/sandboxes"
 #define ROUTE_PAUSE_ALL "/v1/pause"
 #define ROUTE_RESUME_ALL "/v1/resume"

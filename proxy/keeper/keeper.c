@@ -56,12 +56,15 @@ static void on_progress(struct task *task)
         keeper.ready = true;
         for (size_t i = 0; i < keeper.listener_count; i++)
             announce_listener(&keeper.listeners[i]);
+        if (watchpost_endpoint())
+            fprintf(stderr, "listening on %s (metrics)\n",
+                    endpoint_text(*watchpost_endpoint()).text);
     }
     admin_wake();
 
     struct crew_totals totals;
     crew_count(&totals);
-    if (keeper.stopping && !totals.workers)
+    if (keeper.stopping && !totals.workers && alerts_flush())
         loop_stop();
 }
 
@@ -81,6 +84,8 @@ static void on_signal(struct task *task)
             reload_reap();
             errands_reap();
             sources_reap();
+            alerts_reap();
+            watchpost_reap();
         } else if (number == SIGHUP) {
             reload_on_signal(sender);
         } else {
@@ -127,7 +132,7 @@ static bool open_listeners(struct error *error)
     return (settings->listeners.count ? open_each(settings->listeners, WAY_PROXY, error)
                                       : open_listener(DEFAULT_LISTENER, WAY_PROXY, error)) &&
            open_each(settings->transparent, WAY_TRANSPARENT, error) &&
-           open_each(settings->dns, WAY_DNS_STREAM, error);
+           open_each(settings->dns, WAY_DNS_STREAM, error) && watchpost_open(error);
 }
 
 static void on_lifeline(struct task *task)
@@ -179,7 +184,8 @@ static bool start(struct error *error)
         !home_unlock(keeper.home, error) || !loop_open(error) || !watch_signals(error) ||
         !trust_load(error) || !signer_load(error) || !admin_open(error) || !geography_load(error) ||
         !rules_load(error) || !network_load(error) || !auditor_open(error) || !ledger_open(error) ||
-        !residents_load(error) || !signer_reload(getuid(), error))
+        !residents_load(error) || !signer_reload(getuid(), error) || !alerts_open(error) ||
+        !watchpost_start(error))
         return false;
 
     auditor_add_admin((struct admin_record){
@@ -209,6 +215,8 @@ bool keeper_run(struct home *home, struct serve_settings *settings, struct error
     close_listeners();
     admin_close();
     reload_stop();
+    watchpost_close();
+    alerts_close();
     rules_forget_secrets();
     ledger_close();
     residents_forget();

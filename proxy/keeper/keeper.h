@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "proxy/keeper/alert_settings.h"
 #include "proxy/keeper/home.h"
 #include "proxy/keeper/listener.h"
 #include "sandbox/sandbox.h"
@@ -31,6 +32,8 @@ struct serve_settings {
     const char *policy; /* NULL: the home's choice */
     const char *audit;  /* NULL: the home's file */
     struct strings listeners, transparent, dns, resolvers, upstream_cas, geo_dbs;
+    const char *metrics; /* or NULL */
+    struct alert_settings alerts;
     struct worker_settings worker;
     const struct run_settings *run; /* NULL for `serve` */
 };

@@ -115,6 +115,8 @@ static bool describe(struct buffer *out, struct error *error)
     for (size_t i = 0; i < keeper.listener_count; i++)
         if (!keeper.listeners[i].path)
             BUFFER_PUSH(&listeners, keeper.listeners[i].endpoint);
+    if (watchpost_endpoint())
+        BUFFER_PUSH(&listeners, *watchpost_endpoint());
     wire_put(out, buffer_slice(&listeners));
 
     buffer_add(&resolvers, buffer_slice(&given_resolvers));

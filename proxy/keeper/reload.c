@@ -91,6 +91,7 @@ static void finish(struct reload *reload, enum reload_result result)
     if (result == RELOAD_UNAFFECTED)
         return;
 
+    metrics_count_reload(result == RELOAD_DONE);
     last_failure = result == RELOAD_FAILED ? reload->failure : (struct error){{0}};
     if (result == RELOAD_FAILED)
         report("the old policy stays in force: %s", reload->failure.message);

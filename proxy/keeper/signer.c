@@ -144,6 +144,11 @@ bool signer_issue_leaf(struct channel *worker, struct slice name)
     return true;
 }
 
+int64_t signer_expiry(void)
+{
+    return issuer_expiry(&signer);
+}
+
 json_t *signer_describe(json_t *problems, json_t *warnings)
 {
     int64_t now = clock_wall(), expiry = issuer_expiry(&signer);

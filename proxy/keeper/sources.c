@@ -1,6 +1,7 @@
 /* Keeps the granted secrets that have sources fresh. Each fetch is a child's, so nothing waits. */
 #include "common/file.h"
 #include "common/json.h"
+#include "proxy/keeper/outbox.h"
 #include "proxy/keeper/state.h"
 
 #include <fcntl.h>
@@ -47,13 +48,18 @@ static bool is_safe(const char *path)
     return parent ? is_safe(parent) : run->is_out_of_reach(run, path);
 }
 
+struct fetcher sources_fetcher(void)
+{
+    return (struct fetcher){courier_call, keeper.settings->run ? is_safe : NULL};
+}
+
 /*
  * It keeps our signals blocked and is never killed, not even when we stop: it may be holding the
  * only copy of a refresh token.
  */
 static _Noreturn void run_child(struct tended *tended, const struct secret *secret)
 {
-    const struct fetcher fetcher = {courier_call, keeper.settings->run ? is_safe : NULL};
+    const struct fetcher fetcher = sources_fetcher();
     struct renewal renewal = tended->renewal;
     setsid();
     residents_forget();
@@ -187,6 +193,7 @@ static void take_answer(struct tended *tended, int status)
         record.secret = secret;
         record.failure = renewal->failure.message;
         auditor_add_admin(record);
+        alerts_add(&(struct alert){ALERT_SOURCE, NULL, tended->name, slice_of(record.failure), 1});
     }
     if (!keeper.settings->run) /* the terminal is its command's */
         report("the source of %s %s%s", tended->name, was_failing ? "works again" : "fails: ",

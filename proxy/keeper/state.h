@@ -1,6 +1,7 @@
 /* What the keeper's parts share, and what each offers the others. */
 #pragma once
 
+#include "common/alert_kind.h"
 #include "policy/revision.h"
 #include "proxy/keeper/audit_log.h"
 #include "proxy/keeper/keeper.h"
@@ -59,6 +60,8 @@ struct crew_totals {
 };
 
 void crew_count(struct crew_totals *totals);
+void crew_add_totals(struct totals *sum);
+size_t crew_answering(void); /* how many are running, and not late with an answer */
 
 /* spawn.c */
 
@@ -97,6 +100,7 @@ MUST_USE bool rules_put_in_force(int *fd, char **source, const struct revision *
 
 void sources_review(void); /* the granted secrets may have changed */
 void sources_reap(void);
+struct fetcher sources_fetcher(void);
 
 /* False, for a few seconds at most, while one that has no fresh value awaits its first try. */
 bool sources_are_settled(void);
@@ -150,7 +154,7 @@ const char *resident_trouble(const char *name);           /* NULL while all is w
 size_t resident_count(void);
 int64_t residents_halt(void);
 
-/* For a run's own, which has no file. */
+/* In memory only: for a run's own, which has no file, or until the file says the same. */
 void resident_set_paused(const char *name, bool paused);
 
 /* What is amiss with each sandbox, as far as a status has room for. */
@@ -186,6 +190,58 @@ struct errand {
 void errand_start(struct errand *errand, uid_t actor, struct slice method, struct slice path,
                   struct slice body);
 void errands_reap(void);
+
+/* alerts.c: tells the operator of events. Raising one only queues it. */
+
+struct alert; /* in outbox.h */
+
+struct alert_counts {
+    uint64_t raised[ALERT_KIND_COUNT], deliveries, failures;
+};
+
+MUST_USE bool alerts_open(struct error *error);
+
+/* `sandbox` may be NULL. `detail` is copied and cut short; it may be a sandbox's own text. */
+void alerts_raise(enum alert_kind kind, const char *sandbox, const char *detail);
+void alerts_add(const struct alert *alert);
+void alerts_test(void);
+void alerts_reap(void);
+const struct alert_counts *alerts_counts(void);
+json_t *alerts_describe(json_t *warnings);
+
+/* For the end. False, for a few seconds at most, while alerts or pauses are on their way. */
+bool alerts_flush(void);
+void alerts_close(void);
+
+/* messenger.c: a message for the alert webhook, or the alert command. They block. */
+
+MUST_USE bool messenger_post(struct slice message, struct error *error);
+MUST_USE bool messenger_run(struct slice message, struct error *error);
+
+/* incidents.c: takes REPORT_INCIDENT. False if it is malformed. */
+
+MUST_USE bool incidents_hear(struct slice message);
+
+/* pauses.c: what a policy's `pause_on` does. The sandbox is one that is served. */
+
+void pause_for(enum alert_kind cause, const char *sandbox);
+bool pauses_are_pending(void);
+void pauses_describe_failure(json_t *warnings);
+
+/* watchpost.c: the --metrics listener, and the monitor that answers there. */
+
+MUST_USE bool watchpost_open(struct error *error);
+MUST_USE bool watchpost_start(struct error *error);
+const struct endpoint *watchpost_endpoint(void); /* NULL if there is none */
+void watchpost_reap(void);
+void watchpost_close(void);
+
+/* metrics.c and health.c: each fills an empty buffer with a page, and says whether all is well. */
+
+bool metrics_write(struct buffer *out);
+bool health_write(struct buffer *out);
+bool readiness_write(struct buffer *out);
+void metrics_count_reload(bool worked);
 
 /* summary.c: the refusals of a run, for its end. */
 
@@ -231,6 +287,8 @@ void trust_add_roots(const struct host *host, struct buffer *pem); /* besides th
 MUST_USE bool signer_load(struct error *error); /* it takes the home's lock */
 void signer_brief(struct channel *worker);
 void signer_forget(void); /* wipes the keys */
+
+int64_t signer_expiry(void);
 
 /* Takes no lock. On failure the old CA stays in use, and the status shows why. */
 bool signer_reload(uid_t actor, struct error *error);

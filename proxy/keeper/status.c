@@ -87,7 +87,7 @@ json_t *status_describe(void)
     clock_format(&started, keeper.started);
     const char *state = keeper.stopping ? "draining" : keeper.ready ? "serving" : "starting";
     // clang-format off
-    return json_pack("{si ss ss ss so so so so* sI so so* so so so so so sI sI sI sI so so}",
+    return json_pack("{si ss ss ss so so so ss* so so* sI so so* so so so so so sI sI sI sI so so}",
                      "pid", getpid(),
                      "version", PACKAGE_VERSION,
                      "state", state,
@@ -95,6 +95,9 @@ json_t *status_describe(void)
                      "listeners", describe_listeners(WAY_PROXY),
                      "transparent", describe_listeners(WAY_TRANSPARENT),
                      "dns", describe_listeners(WAY_DNS_STREAM),
+                     "metrics", watchpost_endpoint() ? endpoint_text(*watchpost_endpoint()).text
+                                                     : NULL,
+                     "alerts", alerts_describe(warnings),
                      "run", describe_run(),
                      "sandboxes", (json_int_t)resident_count(),
                      "policy", describe_policy(),

@@ -4,6 +4,7 @@
 #include "proxy/worker/client.h"
 #include "proxy/worker/nameserver.h"
 #include "proxy/worker/upstream.h"
+#include "proxy/worker/witness.h"
 #include "proxy/worker/worker.h"
 
 #include <errno.h>
@@ -44,6 +45,7 @@ static void hold_back(struct acceptor *acceptor)
     static int64_t next_warning;
     if (clock_steady() >= next_warning) {
         report("short of descriptors, so new connections wait; raise the limit on open files");
+        witness_overload();
         next_warning = clock_steady() + MINUTE;
     }
     worker.counters->short_of_descriptors = true;

@@ -5,6 +5,7 @@
 #include "proxy/net/socks.h"
 #include "proxy/worker/client_state.h"
 #include "proxy/worker/record.h"
+#include "proxy/worker/witness.h"
 #include "proxy/worker/worker.h"
 
 static LIST_HEAD(, client) clients;
@@ -42,7 +43,7 @@ enum client_state client_refuse(struct client *client, enum reason reason)
     forget_leaf(client);
     if (arrival_refuses_late(client))
         return CLIENT_BUSY;
-    record_write(&(struct record){
+    const struct record record = {
         .kind = "http",
         .id = record_new_id(),
         .began = clock_steady(),
@@ -54,7 +55,9 @@ enum client_state client_refuse(struct client *client, enum reason reason)
         .decision = verdict_name(VERDICT_DENY),
         .reason = records_are_kept() ? reason : REASON_AUDIT_UNAVAILABLE,
         .policy = policy_digest(worker.policy),
-    });
+    };
+    record_write(&record);
+    witness_end(caller->identified ? caller->tenant : NULL, &record);
     return client_close(client);
 }
 
@@ -286,6 +289,7 @@ void client_start(int fd, const struct sockaddr *peer, enum way way, struct tena
     connection_follow(&client->connection, &client->task);
     LIST_INSERT_HEAD(&clients, client, link);
     worker.counters->connections++;
+    total_add(&worker.counters->totals.connections, 1);
 
     await_request(client, worker.settings.timeouts.head);
     client->state = way == WAY_PROXY        ? CLIENT_NEW

@@ -538,6 +538,7 @@ static enum stage stream(struct exchange *exchange)
 {
     struct relay *relay = &exchange->relay;
     enum relay_result result = relay_run(relay);
+    exchange_note_echoes(exchange);
     if (result == RELAY_MOVED)
         exchange->progressed = clock_steady();
     if (result == RELAY_FINISHED)

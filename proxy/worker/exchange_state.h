@@ -76,6 +76,7 @@ struct exchange {
     struct injection injection;
     struct stream *origin; /* the upstream's; the relay may have it through others */
     struct masking *masking;
+    unsigned echoes_noted;
     struct relay relay;
     bool opening_recorded;
     bool intercepted; /* a CONNECT whose requests become exchanges of their own */
@@ -111,4 +112,5 @@ enum stage refuse_for_fault(struct exchange *exchange, enum reason reason, struc
 void exchange_send_refusal(struct exchange *exchange);
 
 void exchange_record_opening(struct exchange *exchange);
+void exchange_note_echoes(struct exchange *exchange); /* at once: a stream may never end */
 void exchange_record_end(const struct exchange *exchange);

@@ -3,6 +3,7 @@
 #include "policy/explain.h"
 #include "proxy/worker/exchange_state.h"
 #include "proxy/worker/record.h"
+#include "proxy/worker/witness.h"
 #include "proxy/worker/worker.h"
 
 #define SSH_PORT 22
@@ -204,6 +205,16 @@ void exchange_record_opening(struct exchange *exchange)
     exchange->opening_recorded = true;
 }
 
+void exchange_note_echoes(struct exchange *exchange)
+{
+    unsigned count = masking_count(exchange->masking);
+    if (count <= exchange->echoes_noted)
+        return;
+    witness_echoes(exchange->tenant, &exchange->question.to,
+                   buffer_slice(&exchange->injection.names), count - exchange->echoes_noted);
+    exchange->echoes_noted = count;
+}
+
 static void report_refusal(const struct record *record, const struct refusal *refusal)
 {
     SCOPED_BUFFER(subject);
@@ -229,6 +240,7 @@ void exchange_record_end(const struct exchange *exchange)
     record.ended = true;
     record_write(&record);
     worker.counters->requests++;
+    witness_end(exchange->tenant, &record);
     if (!reason_info(record.reason)->denial)
         return;
     worker.counters->refusals++;

@@ -7,6 +7,7 @@
 
 #include "common/address.h"
 #include "proxy/net/parent.h"
+#include "proxy/worker/totals.h"
 
 #include <stdatomic.h>
 
@@ -47,12 +48,13 @@ enum to_worker {
 };
 
 enum to_keeper {
-    ASK_LEAF,       /* host */
-    ASK_APPROVAL,   /* a petition */
-    REPORT_SETTLED, /* the ticket of one that needs no answer any more */
-    REPORT_RECORDS, /* lines of JSON, as yet without their `seq` */
-    REPORT_REFUSAL, /* the reason, what was refused, and the command that would allow it */
-    REPORT_SYNCED,  /* the number from TELL_SYNC */
+    ASK_LEAF,        /* host */
+    ASK_APPROVAL,    /* a petition */
+    REPORT_SETTLED,  /* the ticket of one that needs no answer any more */
+    REPORT_RECORDS,  /* lines of JSON, as yet without their `seq` */
+    REPORT_REFUSAL,  /* the reason, what was refused, and the command that would allow it */
+    REPORT_SYNCED,   /* the number from TELL_SYNC */
+    REPORT_INCIDENT, /* struct incident, exported */
 };
 
 /* What a listener's clients speak. */
@@ -106,4 +108,5 @@ struct counters {
     _Alignas(64) atomic_uint_fast64_t connections; /* open now */
     atomic_uint_fast64_t requests, refusals;
     atomic_bool short_of_descriptors;
+    struct totals totals;
 };

@@ -11,6 +11,7 @@
 #include "proxy/worker/record.h"
 #include "proxy/worker/stand_in.h"
 #include "proxy/worker/upstream.h"
+#include "proxy/worker/witness.h"
 #include "secrets/mask.h"
 
 #include <malloc.h>
@@ -56,6 +57,7 @@ static void on_drain(struct task *task)
     bool quiet = cut || (worker.counters->connections == 0 && connections_closing() == 0);
     timer_set_in(&drain_timer, DRAIN_POLL);
     if (quiet) {
+        witness_flush();
         records_flush();
         if (!channel_backlog(&worker.keeper) || overdue)
             loop_stop();
