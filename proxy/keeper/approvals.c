@@ -157,6 +157,19 @@ static bool has_room_for(struct slice sandbox)
     return own < WAITING_PER_SANDBOX_MAX && waiting.count < WAITING_MAX && resident_sandbox(name);
 }
 
+/* The query is left out, as it may hold a credential, and so is the path if the log leaves it out.
+ */
+static void raise_alert(const struct entry *entry)
+{
+    const struct petition *petition = &entry->petition;
+    struct slice path = keeper.settings->worker.omit_paths ? SLICE("") : petition->path;
+    CLEANUP(string_free) char *sandbox = slice_to_string(petition->sandbox);
+    CLEANUP(string_free)
+    char *detail = string_format("%s: %.*s %.*s:%u%.*s", entry->id, SLICE_ARGS(petition->method),
+                                 SLICE_ARGS(petition->host), petition->port, SLICE_ARGS(path));
+    alerts_raise(ALERT_APPROVAL, sandbox, detail);
+}
+
 /* Every request that comes to wait for a person passes here, once. */
 static void enqueue(struct channel *worker, struct entry *entry)
 {
@@ -166,6 +179,7 @@ static void enqueue(struct channel *worker, struct entry *entry)
     entry->expires = entry->asked + keeper.settings->worker.timeouts.approval;
     put(&waiting, entry);
     tell(worker, entry->petition.ticket, ANSWER_WAIT, entry);
+    raise_alert(entry);
     if (keeper.settings->run && waiting.count == 1)
         doorbell_ring();
 }

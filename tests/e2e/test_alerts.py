@@ -85,6 +85,19 @@ def test_a_limit_that_is_reached_is_alerted(origin, serve, webhook, limits, code
     assert webhook.await_alert("limit_reached")["detail"] == f"{origin.authority} ({code})"
 
 
+def test_a_waiting_approval_is_alerted_without_its_query(eclusa, origin, serve, webhook):
+    proxy = serve({"ask": [origin.rule()]}, *webhook.option)
+
+    with proxy.inside(origin) as client:
+        client.send_head(f"DELETE /things/7?key={TOKEN} HTTP/1.1", {"Host": origin.authority})
+        alert = webhook.await_alert("approval_waiting")
+        id, _, request = alert["detail"].partition(": ")
+        eclusa.run("approval", "allow", id)
+        assert client.read_message().status == 200
+
+    assert (alert["sandbox"], request) == ("default", f"DELETE {origin.authority}/things/7")
+
+
 def test_a_failing_source_is_alerted(eclusa, origin, serve, webhook, tmp_path):
     (tmp_path / "key").write_text(KEY)
     eclusa.set_secret("acme", "", "--host", origin.name, "--file", "key", "--refresh", "500ms")
