@@ -178,6 +178,7 @@ libeclusa_a_SOURCES = \
 	secrets/sigv4.c secrets/sigv4.h \
 	secrets/source.c secrets/source.h \
 	secrets/store.c secrets/store.h \
+	secrets/supplier.c secrets/supplier.h \
 	secrets/value.h \
 	certs/ca.c certs/ca.h \
 	certs/ca_file.c certs/ca_file.h \

@@ -47,7 +47,9 @@ bool take_alert_command(const char *value, void *target, struct error *error)
     struct alert_settings *settings = target;
     struct slice text = slice_trim(slice_of(value));
     settings->searched = !slice_has(slice_first(text, slice_find(text, ' ')), '/');
-    return source_read_command(value, &settings->command, error);
+    return source_read_command(value, &settings->command, error) &&
+           (access(settings->command.data, X_OK) == 0 ||
+            fail_errno(error, "cannot run its program"));
 }
 
 bool take_alert_burst(const char *value, void *target, struct error *error)

@@ -4,8 +4,9 @@
 #include "common/file.h"
 #include "common/head.h"
 #include "secrets/fetch.h"
+#include "secrets/supplier.h"
 
-#include <sys/stat.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define GITHUB_API "https://api.github.com"
@@ -83,59 +84,28 @@ static bool check_companions(struct error *error)
     return true;
 }
 
-/* Takes one word off the front, with quotes and backslashes as a shell has them. */
-static bool take_word(const char **text, struct buffer *word, struct error *error)
+/* The command runs in "/", so an argument that is plainly a path from elsewhere is made whole. */
+static char *make_whole(const char *word)
 {
-    char quote = 0;
-    const char *c = *text;
-    for (; *c && (quote || !strchr(" \t\n", *c)); c++) {
-        if (quote ? *c == quote : *c == '\'' || *c == '"')
-            quote = (char)(quote ? 0 : *c);
-        else if (*c == '\\' && c[1] && quote != '\'' && (!quote || strchr("\"\\$`", c[1])))
-            buffer_add_char(word, *++c);
-        else if (!quote && strchr("|;<>`$", *c))
-            return fail(error, "no shell runs it, so quote the %c, or use sh -c '...'", *c);
-        else
-            buffer_add_char(word, *c);
-    }
-    *text = c;
-    return !quote || fail(error, "it has a %c that is not closed", quote);
-}
-
-/* Found once, so that a later PATH cannot put another in its place. */
-static char *find_program(const char *name)
-{
-    if (strchr(name, '/'))
-        return access(name, X_OK) == 0 ? path_absolute(name) : NULL;
-    const char *search = getenv("PATH");
-    for (struct slice rest = slice_of(search ? search : "/usr/bin:/bin"), directory;
-         slice_next(&rest, ':', &directory);) {
-        CLEANUP(string_free) char *path = string_format("%.*s/%s", SLICE_ARGS(directory), name);
-        struct stat status;
-        if (directory.length && path[0] == '/' && stat(path, &status) == 0 &&
-            S_ISREG(status.st_mode) && access(path, X_OK) == 0)
-            return TAKE(path);
-    }
-    return NULL;
+    if (strncmp(word, "~/", 2) == 0 && getenv("HOME"))
+        return string_format("%s%s", getenv("HOME"), word + 1);
+    bool is_relative = strncmp(word, "./", 2) == 0 || strncmp(word, "../", 3) == 0;
+    return is_relative ? path_absolute(word) : string_format("%s", word);
 }
 
 bool source_read_command(const char *line, struct buffer *words, struct error *error)
 {
-    for (const char *rest = line; *(rest += strspn(rest, " \t\n"));) {
-        SCOPED_BUFFER(word);
-        if (!take_word(&rest, &word, error))
-            return false;
-        const char *text = buffer_string(&word);
-        bool is_path = strncmp(text, "./", 2) == 0 || strncmp(text, "../", 3) == 0;
-        CLEANUP(string_free)
-        char *whole = !buffer_length(words) ? find_program(text)
-                      : is_path             ? path_absolute(text)
-                                            : string_format("%s", text);
-        if (!whole)
-            return fail(error, "there is no program \"%s\"", text);
-        buffer_add_bytes(words, whole, strlen(whole) + 1);
+    SCOPED_BUFFER(typed);
+    if (!supplier_split(slice_of(line), &typed, error))
+        return false;
+    for (struct slice rest = buffer_slice(&typed), word; slice_cut(rest, '\0', &word, &rest);) {
+        CLEANUP(string_free) char *whole = make_whole(word.data);
+        CLEANUP(string_free) char *kept = buffer_length(words) ? TAKE(whole) : supplier_find(whole);
+        if (!kept)
+            return fail(error, "the command's program is not on the PATH");
+        buffer_add_bytes(words, kept, strlen(kept) + 1);
     }
-    return buffer_length(words) || fail(error, "it is empty");
+    return true;
 }
 
 /* It is kept in the one spelling that libcurl and we read alike. */

@@ -1,7 +1,4 @@
-/*
- * The command that prints a master key. Its line is divided into words with a shell's quotes and
- * backslashes, and nothing is expanded.
- */
+/* The command that prints a master key: a program, as one line of the key's file. */
 #pragma once
 
 #include "common/buffer.h"

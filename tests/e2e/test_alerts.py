@@ -160,7 +160,7 @@ def test_alert_test_says_how_each_destination_fared(eclusa, serve, webhook, tmp_
     (["--alert-webhook-file", "missing"], "No such file"),
     (["--alert-webhook-file", "/dev/null"], "expected one URL"),
     (["--alert-command", "cat | wc"], "no shell"),
-    (["--alert-command", "no-such-program"], "there is no program"),
+    (["--alert-command", "no-such-program"], "is not on the PATH"),
     (["--alert-burst", "20"], "20/min"),
 ])
 def test_a_bad_alert_option_is_refused_without_repeating_a_url(eclusa, words, message):
