@@ -220,7 +220,7 @@ static void plan_kind(struct plan *plan, const struct secret_change *change, str
     plan->secret.placeholder = buffer_slice(&plan->reshaped);
 }
 
-const char *secret_value_fault(const struct secret *secret, struct slice value)
+static const char *value_fault(const struct secret *secret, struct slice value)
 {
     if (!value.length)
         return "is empty";
@@ -251,6 +251,17 @@ static bool respell_aws_keys(const struct secret *secret, struct slice typed, st
            fail(error, "it is its own placeholder, not the real key");
 }
 
+bool secret_value_read(const struct secret *secret, struct slice given, struct buffer *value,
+                       struct error *error)
+{
+    if (!secret_signs(secret))
+        buffer_add(value, given);
+    else if (!respell_aws_keys(secret, given, value, error))
+        return fail_within(error, "the value for %.*s", SLICE_ARGS(secret->name));
+    const char *fault = value_fault(secret, buffer_slice(value));
+    return !fault || fail(error, "the value for %.*s %s", SLICE_ARGS(secret->name), fault);
+}
+
 bool secret_change_check(const struct secrets *secrets, const struct secret_change *change,
                          struct error *error)
 {
@@ -268,19 +279,15 @@ bool secrets_apply(struct secrets *secrets, const struct keyring *keyring,
 
     if (slice_chop(&typed, SLICE("\n")))
         slice_chop(&typed, SLICE("\r"));
-    SECRET_BUFFER(keys);
-    if (secret_signs(&plan.secret)) {
-        if (!respell_aws_keys(&plan.secret, typed, &keys, error))
-            return fail_within(error, "the value for %.*s", SLICE_ARGS(change->name));
-        typed = buffer_slice(&keys);
-    }
-    plan_kind(&plan, change, typed);
+    SECRET_BUFFER(value);
     bool comes_later = change->source.kind && !source_is_local(&change->source);
-    const char *fault = comes_later ? NULL : secret_value_fault(&plan.secret, typed);
-    if (fault)
-        return fail(error, "the value for %.*s %s", SLICE_ARGS(change->name), fault);
+    if (!comes_later) {
+        plan_kind(&plan, change, typed);
+        if (!secret_value_read(&plan.secret, typed, &value, error))
+            return false;
+    }
     if (slice_is_nocase(slice_first(typed, strlen("Bearer ")), "Bearer "))
         report("warning: the value starts with a scheme, which its form may add a second time");
-    secrets_put_with_login(secrets, &plan.secret, typed, change->login);
+    secrets_put_with_login(secrets, &plan.secret, buffer_slice(&value), change->login);
     return true;
 }

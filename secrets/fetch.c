@@ -36,60 +36,62 @@ static void attempt_free(struct attempt *attempt)
     json_decref(attempt->reply);
 }
 
-static void read_reply(struct attempt *attempt)
+static bool take_token(struct attempt *attempt, const char *key)
 {
-    struct slice text = buffer_slice(&attempt->call.reply);
-    attempt->reply = json_loadb(text.data, text.length, 0, NULL);
-}
-
-static bool take_value(struct attempt *attempt, const json_t *object, const char *key)
-{
-    buffer_add_string(&attempt->fetched->value, json_text(object, key));
+    buffer_add_string(&attempt->fetched->value, json_text(attempt->reply, key));
     return buffer_length(&attempt->fetched->value) ||
            fail(attempt->error, "the reply has no text in \"%s\"", key);
 }
 
-static bool take_expiry(struct attempt *attempt, const char *key)
+static bool take_expiry(struct attempt *attempt, const json_t *object, const char *key)
 {
-    const json_t *given = json_object_get(attempt->reply, key);
+    const json_t *given = json_object_get(object, key);
     bool whole_day;
     if (!given || json_is_null(given))
         return true;
-    if (!clock_parse(slice_of(json_text(attempt->reply, key)), &attempt->fetched->expires,
-                     &whole_day, &(struct error){{0}}))
+    if (!clock_parse(slice_of(json_text(object, key)), &attempt->fetched->expires, &whole_day,
+                     &(struct error){{0}}))
         return fail(attempt->error, "\"%s\" is not a time", key);
     attempt->fetched->expires = LARGER(attempt->fetched->expires, 1);
     return true;
 }
 
-/* A JSON object, such as AWS's `credential_process` prints, becomes one line. */
-static bool take_output(struct attempt *attempt)
+/* AWS's `credential_process` has it at the top, and STS one level down. */
+static bool take_expiration(struct attempt *attempt, const json_t *object)
 {
-    struct slice text = buffer_slice(&attempt->call.reply);
+    const json_t *inner = json_object_get(object, "Credentials");
+    return take_expiry(attempt, inner ? inner : object, "Expiration");
+}
+
+static bool take_as_one_line(struct attempt *attempt, const json_t *object)
+{
     struct buffer *value = &attempt->fetched->value;
-    read_reply(attempt);
+    size_t size = json_dumpb(object, NULL, 0, JSON_COMPACT);
+    buffer_commit(value, json_dumpb(object, buffer_reserve(value, size), size, JSON_COMPACT));
+    return take_expiration(attempt, object);
+}
+
+static bool take_text(struct attempt *attempt, struct slice text)
+{
+    CLEANUP(json_decref_at) json_t *object = json_loadb(text.data, text.length, 0, NULL);
     if (slice_chop(&text, SLICE("\n")))
         slice_chop(&text, SLICE("\r"));
-    if (json_is_object(attempt->reply) && slice_has(text, '\n')) {
-        size_t size = json_dumpb(attempt->reply, NULL, 0, JSON_COMPACT);
-        buffer_commit(value,
-                      json_dumpb(attempt->reply, buffer_reserve(value, size), size, JSON_COMPACT));
-    } else {
-        buffer_add(value, text);
-    }
-    return take_expiry(attempt, "Expiration");
+    if (json_is_object(object) && slice_has(text, '\n'))
+        return take_as_one_line(attempt, object);
+    buffer_add(&attempt->fetched->value, text);
+    return take_expiration(attempt, object);
 }
 
 static bool ask_command(struct attempt *attempt)
 {
     return fetch_command(attempt->source, attempt->fetcher, &attempt->call.reply, attempt->error) &&
-           take_output(attempt);
+           take_text(attempt, buffer_slice(&attempt->call.reply));
 }
 
 static bool ask_file(struct attempt *attempt)
 {
     return fetch_file(attempt->source, &attempt->call.reply, attempt->error) &&
-           take_output(attempt);
+           take_text(attempt, buffer_slice(&attempt->call.reply));
 }
 
 static void add_header(struct attempt *attempt, const char *start, struct slice rest)
@@ -115,15 +117,17 @@ static bool place_call(struct attempt *attempt)
 {
     struct source_call *call = &attempt->call;
     add_header(attempt, "Accept: ", SLICE("application/json"));
+    struct slice shown = slice_first(call->url, slice_find(call->url, '?')); /* it may hold a key */
     if (!attempt->fetcher->call(call, attempt->error))
-        return fail_within(attempt->error, "%.*s", SLICE_ARGS(call->url));
-    read_reply(attempt);
+        return fail_within(attempt->error, "%.*s", SLICE_ARGS(shown));
+    struct slice text = buffer_slice(&call->reply);
+    attempt->reply = json_loadb(text.data, text.length, 0, NULL);
     const char *complaint = known_complaint(attempt->reply);
     if (call->status / 100 != 2 || complaint)
-        return fail(attempt->error, "%.*s answered %ld%s%s", SLICE_ARGS(call->url), call->status,
+        return fail(attempt->error, "%.*s answered %ld%s%s", SLICE_ARGS(shown), call->status,
                     complaint ? ", " : "", complaint ? complaint : "");
     return json_is_object(attempt->reply) ||
-           fail(attempt->error, "%.*s did not answer with JSON", SLICE_ARGS(call->url));
+           fail(attempt->error, "%.*s did not answer with JSON", SLICE_ARGS(shown));
 }
 
 static void add_form_text(struct buffer *out, struct slice text)
@@ -191,7 +195,7 @@ static bool ask_oauth(struct attempt *attempt)
     if (rotates)
         buffer_add_string(&attempt->fetched->refresh_token,
                           json_text(attempt->reply, "refresh_token"));
-    return take_value(attempt, attempt->reply, "access_token") && take_lifetime(attempt, asked);
+    return take_token(attempt, "access_token") && take_lifetime(attempt, asked);
 }
 
 static EVP_PKEY *read_app_key(struct slice pem, struct error *error)
@@ -250,8 +254,8 @@ static bool ask_github(struct attempt *attempt)
     add_header(attempt, "Authorization: Bearer ", buffer_slice(&jwt));
     add_header(attempt, "Content-Type: ", SLICE("application/json"));
     buffer_add(&attempt->call.body, attempt->source->what);
-    return place_call(attempt) && take_value(attempt, attempt->reply, "token") &&
-           take_expiry(attempt, "expires_at");
+    return place_call(attempt) && take_token(attempt, "token") &&
+           take_expiry(attempt, attempt->reply, "expires_at");
 }
 
 static bool ask_vault(struct attempt *attempt)
@@ -259,10 +263,15 @@ static bool ask_vault(struct attempt *attempt)
     add_header(attempt, "X-Vault-Token: ", attempt->login.key);
     if (attempt->source->who.length)
         add_header(attempt, "X-Vault-Namespace: ", attempt->source->who);
-    CLEANUP(string_free) char *field = slice_to_string(attempt->source->what);
-    return place_call(attempt) &&
-           take_value(attempt, json_object_get(json_object_get(attempt->reply, "data"), "data"),
-                      field);
+    if (!place_call(attempt))
+        return false;
+    CLEANUP(string_free) char *name = slice_to_string(attempt->source->what);
+    const json_t *field =
+        json_object_get(json_object_get(json_object_get(attempt->reply, "data"), "data"), name);
+    if (json_is_object(field))
+        return take_as_one_line(attempt, field);
+    return json_is_string(field) ? take_text(attempt, slice_of(json_string_value(field)))
+                                 : fail(attempt->error, "the reply has no text in \"%s\"", name);
 }
 
 bool source_fetch(const struct source *source, struct source_login login,
@@ -273,6 +282,7 @@ bool source_fetch(const struct source *source, struct source_login login,
         [SOURCE_OAUTH] = ask_oauth,       [SOURCE_OAUTH_REFRESH] = ask_oauth,
         [SOURCE_GITHUB_APP] = ask_github, [SOURCE_VAULT] = ask_vault,
     };
+    json_wipe_when_freed();
     const struct buffer empty = {.secret = true};
     *fetched = (struct fetched){.value = empty, .refresh_token = empty};
     CLEANUP(attempt_free)

@@ -91,6 +91,13 @@ static bool save_patiently(const struct job *job, const struct secret *secret,
     return fail_within(error, "the new refresh token is lost; set the secret again");
 }
 
+static bool respell(const struct secret *secret, struct buffer *value, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer given = *value;
+    *value = (struct buffer){.secret = true};
+    return secret_value_read(secret, buffer_slice(&given), value, error);
+}
+
 static bool fetch_and_save(const struct job *job, const struct secret *secret, struct error *error)
 {
     /* Using a refresh token may spend it, so first see that its successor could be kept. */
@@ -98,10 +105,9 @@ static bool fetch_and_save(const struct job *job, const struct secret *secret, s
     if (secret->source.kind == SOURCE_OAUTH_REFRESH && !save(job, secret, &fetched, error))
         return false;
 
-    bool good = source_fetch(&secret->source, secret_login(secret), job->fetcher, &fetched, error);
-    const char *fault = good ? secret_value_fault(secret, buffer_slice(&fetched.value)) : NULL;
-    if (fault)
-        good = fail(error, "the value that it gave %s", fault);
+    bool good =
+        source_fetch(&secret->source, secret_login(secret), job->fetcher, &fetched, error) &&
+        respell(secret, &fetched.value, error);
     if (good)
         job->renewal->next = source_next_fetch(&secret->source, clock_wall(), fetched.expires);
     else

@@ -6,8 +6,9 @@
 struct slice secret_value(const struct secret *secret);
 struct source_login secret_login(const struct secret *secret);
 
-/* Why a value could not be this secret's, as in "is empty"; or NULL. */
-const char *secret_value_fault(const struct secret *secret, struct slice value);
+/* Checks what was typed or fetched, and puts it in an empty buffer as the store spells it. */
+MUST_USE bool secret_value_read(const struct secret *secret, struct slice given,
+                                struct buffer *value, struct error *error);
 
 /* Adds or replaces a secret, copying all that it is given. */
 void secrets_put(struct secrets *secrets, const struct secret *secret, struct slice value);

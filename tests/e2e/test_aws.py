@@ -10,6 +10,9 @@ from botocore.auth import S3SigV4Auth, SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
+from harness.source import replace_text, source_of, vault_fixture  # noqa: F401
+from harness.wait import wait_for
+
 ID, KEY, TOKEN = "ASIAREALREALREAL0001", "real/secret+key0123456789", "real+session/token=="
 KEYS = {"Version": 1, "AccessKeyId": ID, "SecretAccessKey": KEY, "SessionToken": TOKEN}
 MIB = 1 << 20
@@ -195,3 +198,49 @@ def test_a_presigned_url_is_someone_elses_key(origin, proxy):
     proxy.reload({"allow": [origin.rule(secret="aws", own_credential="deny")]})
     ours = PRESIGNED.replace("AKIATHEIRS", proxy.variables["AWS_ACCESS_KEY_ID"])
     assert proxy.get(origin.url + ours).refusal == (403, "own_credential")
+
+
+STALE = {**KEYS, "SecretAccessKey": "stale"}
+LATER = "2099-01-01T00:00:00+00:00"
+
+
+def wait_until_it_signs(proxy, origin):
+    wait_for(lambda: proxy.get(origin.url, signed(proxy, "sqs")).status == 200)
+
+
+@pytest.mark.parametrize("text, expires", [
+    (json.dumps({**KEYS, "Expiration": LATER}, indent=2), True),
+    (json.dumps({"Credentials": {**KEYS, "Expiration": LATER}}, indent=4), True),
+    (f"[default]\naws_access_key_id={ID}\naws_secret_access_key={KEY}\naws_session_token={TOKEN}",
+     False),
+], ids=["process", "sts", "profile"])
+def test_keys_from_a_command_sign_after_each_refresh(eclusa, origin, serve, text, expires):
+    replace_text(eclusa.folder / "keys.txt", json.dumps(STALE))
+    eclusa.set_secret("aws", "", "--host", "api.test", "--command", "cat ./keys.txt",
+                      "--refresh", "500ms")
+    proxy = serve([origin.rule(secret="aws")])
+    assert proxy.get(origin.url, signed(proxy, "sqs")).status == 403
+
+    replace_text(eclusa.folder / "keys.txt", text)
+    wait_until_it_signs(proxy, origin)
+    replace_text(eclusa.folder / "keys.txt", "Please log in again")
+
+    assert "ID:SECRET" in wait_for(lambda: source_of(proxy, "aws").get("error"))
+    assert proxy.get(origin.url, signed(proxy, "sqs")).status == 200
+    listed, = eclusa.json("secret", "ls")
+    assert (listed["version"], "expires" in listed) == (2, expires)
+
+
+@pytest.mark.isolated
+def test_keys_from_vault_sign_as_text_or_as_an_object(eclusa, origin, serve, vault):
+    vault.put(keys=f"{ID}:{KEY}:{TOKEN}\n")
+    eclusa.set_secret("aws", vault.token, "--host", "api.test", "--vault", vault.url,
+                      "--field", "keys", "--refresh", "500ms")
+    proxy = serve([origin.rule(secret="aws")])
+    wait_until_it_signs(proxy, origin)
+
+    vault.put(keys=STALE)
+    wait_for(lambda: proxy.get(origin.url, signed(proxy, "sqs")).status == 403)
+    vault.put(keys=KEYS)
+
+    wait_until_it_signs(proxy, origin)
