@@ -17,6 +17,7 @@ struct candidate {
     const struct secret *secret;
     const struct service *service;
     struct form form;
+    bool shared; /* it is not the sandbox's own */
     bool picked; /* the request holds its placeholder */
     bool placed; /* its value is in the outgoing head */
 };
@@ -60,8 +61,9 @@ static void gather(struct injector *injector, const struct secrets *secrets,
             service_named(form.kind == FORM_AWS ? SLICE(AWS_SERVICE) : secret->service);
         if (service && service->git_user && form.kind != FORM_BASIC && is_git_request(target))
             form = (struct form){FORM_BASIC, slice_of(service->git_user)};
-        injector->candidates[injector->count++] =
-            (struct candidate){.secret = secret, .service = service, .form = form};
+        bool shared = secrets->beneath && secrets_find(secrets->beneath, secret->name) == secret;
+        injector->candidates[injector->count++] = (struct candidate){
+            .secret = secret, .service = service, .form = form, .shared = shared};
     }
 }
 
@@ -241,6 +243,7 @@ static void note_placed(struct injection *injection, struct candidate *candidate
     if (candidate->placed)
         return;
     candidate->placed = true;
+    injection->took_shared |= candidate->shared;
     note_sent(injection, candidate);
     if (buffer_length(&injection->names))
         buffer_add_char(&injection->names, ',');
@@ -482,8 +485,8 @@ static const struct secret *find_unavailable(const struct injector *injector, bo
 {
     for (size_t i = 0; i < injector->count; i++) {
         const struct candidate *candidate = &injector->candidates[i];
-        bool due = injector->any_picked ? candidate->picked : !(keep_foreign && injector->foreign);
-        if (due && !secret_is_usable(candidate->secret, clock_wall()))
+        if (is_due(injector, candidate, keep_foreign) &&
+            !secret_is_usable(candidate->secret, clock_wall()))
             return candidate->secret;
     }
     return NULL;

@@ -17,6 +17,7 @@ struct injection {
     struct buffer sent;  /* the secrets that went in, for `mask_new` */
     struct buffer names; /* of the secrets that went in, separated by commas */
     uint32_t version;    /* of the first of them */
+    bool took_shared;    /* one of them was not the sandbox's own */
 };
 
 /* Whether `inject` would need the hash of the request's body, to sign it. */

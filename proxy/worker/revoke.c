@@ -66,8 +66,7 @@ void exchanges_replace_secret(const struct secret *old, const struct secret *fre
         return;
     struct exchange *exchange;
     LIST_FOREACH(exchange, &exchanges, link)
-        if (carries(exchange, old) &&
-            secrets_find(&exchange->tenant->sandbox->secrets, old->name) == old)
+        if (carries(exchange, old) && exchange->injection.took_shared)
             cut(exchange, refuse_as_withdrawn(exchange));
 }
 
