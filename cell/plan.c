@@ -283,6 +283,17 @@ static bool can_create(const struct view *view, const char *path)
     return file_exists(parent) ? !view_keeps_safe(view, parent) : can_create(view, parent);
 }
 
+/* Kubernetes puts each new value in a new folder, VOLUME/..TIME, which no guard would cover. */
+static void hide_volume(struct view *view, const char *path)
+{
+    CLEANUP(string_free) char *real = realpath(path, NULL);
+    char *end = real ? strstr(real + 1, "/..") : NULL;
+    if (!end)
+        return;
+    *end = '\0';
+    view_guard(view, SIGHT_HIDDEN, real, "a secret's source", true);
+}
+
 /* Any instance of the home may read or run these, outside every sandbox. */
 static bool guard_sources(struct view *view, const struct home *home, struct error *error)
 {
@@ -292,6 +303,8 @@ static bool guard_sources(struct view *view, const struct home *home, struct err
     for (struct slice rest = buffer_slice(&entries), entry; slice_cut(rest, '\0', &entry, &rest);) {
         const char *path = slice_after(entry, 1).data;
         enum sight_kind kind = entry.data[0] == GUARD_HIDE ? SIGHT_HIDDEN : SIGHT_LOCKED;
+        if (kind == SIGHT_HIDDEN)
+            hide_volume(view, path);
         if (!view_guard(view, kind, path, "a secret's source", true) && can_create(view, path))
             return fail(error,
                         "a secret's source names %s, which is missing, and the command could "
