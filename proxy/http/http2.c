@@ -2,6 +2,7 @@
  */
 #include "proxy/http/http2_state.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 #define FRAME_HEAD_SIZE 9
@@ -118,6 +119,17 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
     return spend(context);
 }
 
+static int before_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context)
+{
+    (void)session;
+    struct http2 *http2 = context;
+    bool is_request = http2->peer == PEER_ORIGIN && frame->hd.type == NGHTTP2_HEADERS;
+    http2->sends_secret = false;
+    for (size_t i = 0; is_request && i < frame->headers.nvlen; i++)
+        http2->sends_secret |= frame->headers.nva[i].flags & NGHTTP2_NV_FLAG_NO_INDEX;
+    return 0;
+}
+
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
     (void)session;
@@ -158,7 +170,9 @@ static ssize_t on_send(nghttp2_session *session, const uint8_t *data, size_t len
     const struct http2 *http2 = context;
     if (connection_is_full(http2->connection))
         return NGHTTP2_ERR_WOULDBLOCK;
-    buffer_add_bytes(connection_output(http2->connection, false), data, length);
+    buffer_add_bytes(connection_output(http2->connection, http2->sends_secret), data, length);
+    if (http2->sends_secret) /* nghttp2 is done with these bytes, but keeps their buffer */
+        explicit_bzero((uint8_t *)data, length);
     return (ssize_t)length;
 }
 
@@ -189,6 +203,7 @@ static const nghttp2_session_callbacks *callbacks(void)
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(all, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(all, on_frame);
     nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(all, on_invalid_frame);
+    nghttp2_session_callbacks_set_before_frame_send_callback(all, before_frame);
     nghttp2_session_callbacks_set_on_frame_send_callback(all, on_frame_sent);
     nghttp2_session_callbacks_set_on_stream_close_callback(all, on_stream_close);
     nghttp2_session_callbacks_set_send_callback(all, on_send);
@@ -214,6 +229,35 @@ static const nghttp2_option *options(void)
 #endif
     return all;
 }
+
+static void *on_malloc(size_t size, void *context)
+{
+    (void)context;
+    return malloc(size);
+}
+
+static void *on_calloc(size_t count, size_t size, void *context)
+{
+    (void)context;
+    return calloc(count, size);
+}
+
+static void *on_realloc(void *memory, size_t size, void *context)
+{
+    (void)context;
+    return realloc(memory, size);
+}
+
+static void on_free(void *memory, void *context)
+{
+    (void)context;
+    if (memory)
+        explicit_bzero(memory, malloc_usable_size(memory));
+    free(memory);
+}
+
+/* nghttp2 copies each request's fields, secrets and all. No body passes through its memory. */
+static nghttp2_mem wiped_memory = {NULL, on_malloc, on_free, on_calloc, on_realloc};
 
 /* Nothing of nghttp2's runs again. */
 static void die(struct http2 *http2, const char *why)
@@ -303,8 +347,10 @@ struct http2 *http2_new(struct connection *connection, enum peer_role peer, stru
     TAILQ_INIT(&http2->arrivals);
     timer_init(&http2->linger, &http2->task);
     timer_init(&http2->head_timer, &http2->task);
-    (peer == PEER_CLIENT ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(
-        &http2->session, callbacks(), http2, options());
+    if (peer == PEER_CLIENT)
+        nghttp2_session_server_new2(&http2->session, callbacks(), http2, options());
+    else
+        nghttp2_session_client_new3(&http2->session, callbacks(), http2, options(), &wiped_memory);
 
     const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HEAD_SIZE_MAX},

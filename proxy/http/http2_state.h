@@ -53,7 +53,8 @@ struct http2 {
     struct task task, *owner;
     struct timer linger, head_timer;
     bool retired, dead;
-    bool wants_http1; /* the peer's GOAWAY has said so */
+    bool wants_http1;  /* the peer's GOAWAY has said so */
+    bool sends_secret; /* the frame that is going out may hold one */
 
     LIST_HEAD(, http2_stream) streams;
     size_t stream_count;
