@@ -171,6 +171,8 @@ static bool stands_for(struct slice bytes, char c, bool base64)
                (c == '\t' ? bytes.data[1] == 't' : bytes.data[1] == c && strchr("\"\\/", c));
     case 3:
         return bytes.data[0] == '%' && is_hex_of(bytes.data + 1, c);
+    case 5: /* a URL inside a URL, or in gRPC's status message */
+        return slice_starts_with(bytes, SLICE("%25")) && is_hex_of(bytes.data + 3, c);
     default:
         return slice_starts_with(bytes, SLICE("\\u00")) && is_hex_of(bytes.data + 4, c);
     }
@@ -183,7 +185,7 @@ static bool stands_for(struct slice bytes, char c, bool base64)
  */
 static bool take(struct slice *text, struct slice wanted, bool base64, bool from_back)
 {
-    static const unsigned lengths[] = {1, 2, 3, ESCAPE_LENGTH_MAX};
+    static const unsigned lengths[] = {1, 2, 3, 5, ESCAPE_LENGTH_MAX};
     size_t shortest = 0;
     uint64_t ends = 1;
     for (size_t i = 0; i < wanted.length; i++) {

@@ -63,12 +63,23 @@ static void mask_slice(struct masking *masking, struct slice text)
         masking->count += mask_apply(masking->mask, (char *)text.data, text.length);
 }
 
+/* gRPC drops a call's status if its binary metadata does not decode, so there it becomes zeroes. */
+static void keep_base64(struct slice text)
+{
+    for (size_t i = 0; i < text.length; i++)
+        if (text.data[i] == MASK_CHARACTER)
+            ((char *)text.data)[i] = 'A';
+}
+
 static void mask_head(struct masking *masking, const struct head *head)
 {
     mask_slice(masking, head->phrase);
     for (size_t i = 0; i < head->count; i++) {
         mask_slice(masking, head->fields[i].name);
+        unsigned before = masking->count;
         mask_slice(masking, head->fields[i].value);
+        if (masking->count > before && slice_ends_with(head->fields[i].name, SLICE("-bin")))
+            keep_base64(head->fields[i].value);
     }
 }
 

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
+from harness.http2 import DATA, Site, frame
 from harness.origin import Handover
 
 KEY = b"sk-test-4f9a1c77/e2b0+4d6a91c3b5e8=Zq"
@@ -39,7 +40,7 @@ def test_each_form_is_overwritten_in_every_part_of_the_reply(eclusa, start):
     encoded = [encode(b"x" * shift + KEY + b"yz") for shift in range(3)
                for encode in (base64.b64encode, base64.urlsafe_b64encode)]
     exact = [KEY, quote(KEY, safe="").encode(), quote(KEY).encode(), KEY.replace(b"/", b"\\/"),
-             KEY.replace(b"+", b"\\u002B")]
+             KEY.replace(b"+", b"\\u002B"), quote(quote(KEY, safe="")).encode()]
     body = b"\n".join([*exact, sent, *encoded])
 
     server.send_head(f"HTTP/1.1 401 bad {KEY.decode()}", {"X-Echo": KEY.decode(), **CHUNKED})
@@ -214,6 +215,44 @@ def test_it_is_masked_for_an_http2_client(eclusa, make_origin, serve):
     shown = proxy.tool("curl", "-si", "--compressed", origin.url).stdout
 
     assert "HTTP/2 200" in shown and shown.count(f"Bearer {STARS.decode()}") == 2
+
+
+@pytest.mark.parametrize("near, far", [(1, 2), (2, 1), (2, 2)])
+def test_it_is_masked_with_http2_on_either_side(eclusa, make_origin, serve, near, far):
+    site = Site(make_origin, far)
+    eclusa.set_secret("acme", KEY.decode(), "--host", "api.test")
+    client = site.client(serve([site.rule(secret="acme")]), near).begin()
+    server = site.accept()
+    pieces = [piece for at in range(1, len(KEY)) for piece in (b"<" + KEY[:at], KEY[at:] + b">")]
+
+    server.send_head(200, {"x-echo": KEY.decode()})
+    if far == 1:  # in one write, as a pause would let the start of a key through
+        server.wire.send(b"".join(b"%x\r\n%s\r\n" % (len(each), each) for each in pieces))
+    else:
+        server.peer.wire.send(b"".join(frame(DATA, 0, server.id, each) for each in pieces))
+    server.end({"x-late": KEY.decode()})
+
+    reply = client.read_message()
+    assert reply.body == b"".join(pieces).replace(KEY, STARS)
+    assert (reply.get("x-echo"), reply.trailers) == (STARS.decode(), [("x-late", STARS.decode())])
+    assert eclusa.record(status=200)["masked"] == len(KEY) + 1
+
+
+def test_grpc_messages_are_masked_one_by_one_and_only_on_their_own_stream(
+        eclusa, make_origin, serve):
+    site = Site(make_origin)
+    eclusa.set_secret("acme", KEY.decode(), "--host", "api.test")
+    client = site.client(serve([site.rule(secret="acme", paths=["/keyed"]), site.rule()]))
+    grpc, prefix = {"content-type": "application/grpc"}, b"\0" + len(KEY).to_bytes(4, "big")
+    calls = []
+    for path, shown in ("/keyed", STARS), ("/open", KEY):
+        calls.append((client.begin("POST", path, grpc), site.accept(), shown))
+        calls[-1][1].send_head(200, grpc)
+
+    for near, far, shown in calls * 3:
+        far.send(prefix + KEY)
+        assert near.read(5 + len(KEY)) == prefix + shown
+    assert len(site.peers) == 1
 
 
 def test_a_rule_can_turn_it_off_unless_another_keeps_it_on(eclusa, start):
