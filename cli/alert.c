@@ -5,6 +5,7 @@
 #include "common/text.h"
 
 #include <poll.h>
+#include <unistd.h>
 
 #define WEBHOOK_FILE_MAX (16 * KIB)
 
