@@ -266,6 +266,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/crew.c \
 	proxy/keeper/doorbell.c \
 	proxy/keeper/errands.c \
+	proxy/keeper/feed.c \
 	proxy/keeper/geography.c \
 	proxy/keeper/health.c \
 	proxy/keeper/home.c proxy/keeper/home.h \
@@ -281,6 +282,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/pauses.c \
 	proxy/keeper/reload.c \
 	proxy/keeper/residents.c \
+	proxy/keeper/roster.c \
 	proxy/keeper/rules.c \
 	proxy/keeper/signer.c \
 	proxy/keeper/sources.c \

@@ -185,6 +185,28 @@ static enum call_state route_approvals(struct call *call, struct slice method, s
                                                      : respond(call, status, TAKE(call->outcome));
 }
 
+static enum call_state get_page(struct call *call, bool (*describe)(struct slice, struct buffer *))
+{
+    struct slice after = target_query(call->request->url.target);
+    SCOPED_BUFFER(page);
+    slice_skip(&after, SLICE("?"));
+    if (after.length && !slice_skip(&after, SLICE("after=")))
+        return respond_error(call, 400, "bad_request", "the only query here is after=");
+    return describe(after, &page)
+               ? respond_text(call, 200, buffer_slice(&page))
+               : respond_error(call, 404, "not_found", "after= names nothing; start without it");
+}
+
+static enum call_state get_feed(struct call *call)
+{
+    return get_page(call, feed_describe);
+}
+
+static enum call_state get_usage(struct call *call)
+{
+    return get_page(call, roster_describe);
+}
+
 static bool is_for_clerk(struct slice path)
 {
     return slice_is(path, ROUTE_SANDBOXES) || slice_starts_with(path, SLICE(ROUTE_SANDBOXES "/")) ||
@@ -205,6 +227,8 @@ static enum call_state route(struct call *call, const struct head *request)
         {"POST", ROUTE_RELOAD_CA, post_reload_ca},
         {"POST", ROUTE_ALERT_TEST, post_alert_test},
         {"POST", ROUTE_RUN, post_run},
+        {"GET", ROUTE_FEED, get_feed},
+        {"GET", ROUTE_USAGE, get_usage},
     };
     struct slice path = target_path(request->url.target);
     if (slice_starts_with(path, SLICE(ROUTE_APPROVALS)))

@@ -72,7 +72,10 @@ void auditor_brief(struct channel *worker)
 bool auditor_add(struct slice records)
 {
     task_post(&flush_task);
-    return audit_log_add(&audit, records);
+    if (!audit_log_add(&audit, records))
+        return false;
+    feed_add(records);
+    return true;
 }
 
 /* Written at once, so that it is there when the command that caused it returns. */

@@ -13,7 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SOCKET_SUFFIX ".sock"
 #define REPLY_SIZE_MAX (32 * MIB)
 
 json_t *json_sandbox(const struct sandbox *sandbox, int64_t halt)
@@ -54,8 +53,8 @@ int instance_listen(const struct home *home, bool for_run, char **path, struct e
     uint32_t mark;
     random_fill(&mark, sizeof mark);
     CLEANUP(string_free)
-    char *draft = string_format("%s%d-%08x", for_run ? "run-" : "", getpid(), mark);
-    CLEANUP(string_free) char *name = string_format("%s" SOCKET_SUFFIX, draft);
+    char *draft = string_format("%s%d-%08x", for_run ? INSTANCE_RUN_PREFIX : "", getpid(), mark);
+    CLEANUP(string_free) char *name = string_format("%s" INSTANCE_SOCKET_SUFFIX, draft);
 
     /* It gets its real name once it listens, or a command could take it for abandoned. */
     CLEANUP(descriptor_close) int at = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -147,7 +146,7 @@ json_t *instances_ask(const struct home *home, const char *method, const char *r
 
     json_t *replies = allocated(json_array());
     for (struct dirent *entry; directory && (entry = readdir(directory));) {
-        json_t *reply = slice_ends_with(slice_of(entry->d_name), SLICE(SOCKET_SUFFIX))
+        json_t *reply = slice_ends_with(slice_of(entry->d_name), SLICE(INSTANCE_SOCKET_SUFFIX))
                             ? ask_one(dirfd(directory), entry->d_name, buffer_slice(&request))
                             : NULL;
         if (reply)

@@ -18,9 +18,14 @@
 #define ROUTE_RUN "/v1/run"
 #define ROUTE_APPROVALS "/v1/approvals"
 #define ROUTE_ALERT_TEST "/v1/alerts/test"
+#define ROUTE_FEED "/v1/feed"
+#define ROUTE_USAGE "/v1/usage"
 #define ROUTE_SANDBOXES "/v1/sandboxes"
 #define ROUTE_PAUSE_ALL "/v1/pause"
 #define ROUTE_RESUME_ALL "/v1/resume"
+
+#define INSTANCE_SOCKET_SUFFIX ".sock"
+#define INSTANCE_RUN_PREFIX "run-"
 
 /* Long enough for the largest policy to load. */
 #define INSTANCE_REPLY_TIME (30 * SECOND)

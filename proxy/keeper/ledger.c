@@ -189,6 +189,11 @@ void ledger_release(const struct lease *lease)
     leave(lease->entry, ticket);
 }
 
+const struct account *ledger_account(const struct lease *lease)
+{
+    return account_of(lease->entry);
+}
+
 void ledger_forget_worker(size_t number)
 {
     for (struct table_entry *entry = table_oldest(&entries); entry; entry = table_newer(entry))

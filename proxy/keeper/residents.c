@@ -276,6 +276,19 @@ const char *resident_trouble(const char *name)
     return resident ? resident->trouble : NULL;
 }
 
+const struct sandbox *resident_after(const char *name)
+{
+    struct table_entry *entry = name ? table_newer(&find(name)->entry) : table_oldest(&residents);
+    while (entry && !resident_at(entry)->sandbox)
+        entry = table_newer(entry);
+    return entry ? resident_at(entry)->sandbox : NULL;
+}
+
+const struct account *resident_account(const char *name)
+{
+    return ledger_account(&find(name)->lease);
+}
+
 size_t resident_count(void)
 {
     return residents.count;

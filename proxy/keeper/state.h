@@ -151,6 +151,8 @@ MUST_USE bool residents_reload(const char *name, struct error *error);
 
 const struct sandbox *resident_sandbox(const char *name); /* NULL if it is not served */
 const char *resident_trouble(const char *name);           /* NULL while all is well */
+const struct sandbox *resident_after(const char *name); /* one that is served, or NULL: the first */
+const struct account *resident_account(const char *name); /* of one that is served */
 size_t resident_count(void);
 int64_t residents_halt(void);
 
@@ -172,6 +174,7 @@ void ledger_attach(struct channel *worker); /* the descriptors that TELL_SETTING
 MUST_USE bool ledger_lease(const struct sandbox *sandbox, struct lease *lease, struct error *error);
 void ledger_release(
     const struct lease *lease); /* after the workers have been told that it is gone */
+const struct account *ledger_account(const struct lease *lease);
 void ledger_forget_worker(size_t number);
 const char *ledger_failure(void); /* NULL while all is well */
 void ledger_close(void);
@@ -247,6 +250,15 @@ void metrics_count_reload(bool worked);
 
 MUST_USE bool summary_add(struct slice report);
 void summary_print(void);
+
+/*
+ * feed.c and roster.c: what `eclusa top` watches. Each appends a JSON object with what follows
+ * `after`, which may be empty, and fails if that names no batch, or no sandbox.
+ */
+
+void feed_add(struct slice records); /* whole lines */
+MUST_USE bool feed_describe(struct slice after, struct buffer *out);
+MUST_USE bool roster_describe(struct slice after, struct buffer *out);
 
 /* status.c */
 
