@@ -60,13 +60,24 @@ eclusa_SOURCES = \
 	cli/run_explain.c \
 	cli/sandbox.c \
 	cli/sarif.c cli/sarif.h \
+	cli/screen.c cli/screen.h \
 	cli/secret.c \
 	cli/secret_import.c \
 	cli/secret_ls.c cli/secret_ls.h \
 	cli/secret_rekey.c \
 	cli/secret_source.c cli/secret_source.h \
 	cli/serve.c cli/serve.h \
-	cli/shelf.c cli/shelf.h
+	cli/shelf.c cli/shelf.h \
+	cli/top.c cli/top.h \
+	cli/top_call.c cli/top_call.h \
+	cli/top_deed.c \
+	cli/top_dialog.c \
+	cli/top_draw.c \
+	cli/top_gather.c cli/top_gather.h \
+	cli/top_keys.c \
+	cli/top_model.c cli/top_model.h \
+	cli/top_rows.c \
+	cli/top_view.c cli/top_view.h
 
 noinst_LIBRARIES = libeclusa.a
 nodist_libeclusa_a_SOURCES = preset_texts.c

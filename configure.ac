@@ -26,6 +26,9 @@ LIBS=$saved_LIBS
 # libcurl is loaded only when a secret's source needs it, so only its header is wanted here.
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.77])
 
+# So is ncurses, by `eclusa top`.
+PKG_CHECK_MODULES([NCURSES], [ncursesw >= 6])
+
 # Debian's pytest is for Debian's python3, which may not be the first on the PATH.
 AC_ARG_VAR([PYTHON], [the Python 3 that runs the tests and the benchmark])
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin:$PATH])

@@ -3,6 +3,7 @@
 #include "cell/note.h"
 #include "cli/alert.h"
 #include "cli/passphrase.h"
+#include "cli/top.h"
 #include "common/text.h"
 #include "proxy/keeper/clerk_protocol.h"
 #include "proxy/worker/monitor.h"
@@ -190,8 +191,11 @@ static enum status dispatch(char **arguments)
     struct error error;
     buffer_add_string(&line.name, root.name);
 
-    if (!read_line(&line, arguments, &error) ||
-        (!wants_help && !wants_version && !check_operands(&line, &error))) {
+    bool is_read = read_line(&line, arguments, &error);
+    if (is_read && line.command == &root && !wants_help && !wants_version &&
+        top_is_welcome(home_directory, master_key_file))
+        line.command = &top_command;
+    if (!is_read || (!wants_help && !wants_version && !check_operands(&line, &error))) {
         report("%s", error.message);
         fprintf(stderr, "Try `%s --help`.\n", buffer_string(&line.name));
         return failure_of(line.command);

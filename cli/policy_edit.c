@@ -140,6 +140,11 @@ static enum status allow(struct invocation *invocation)
     return add_rule(invocation, VERDICT_ALLOW);
 }
 
+enum status policy_allow_host(struct invocation *invocation, const char *host)
+{
+    return take_strings(host, &hosts, &invocation->error) ? allow(invocation) : STATUS_FAILED;
+}
+
 static enum status deny(struct invocation *invocation)
 {
     return add_rule(invocation, VERDICT_DENY);
