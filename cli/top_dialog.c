@@ -83,6 +83,9 @@ static void add_approval(struct view *view, json_t *approval)
         dialog_add(view, "carries", "a tunnel: anything, unread");
     else if (json_is_true(json_object_get(approval, "websocket")))
         dialog_add(view, "carries", "a WebSocket: any messages, unread");
+    else if (!json_object_get(approval, "body_bytes") &&
+             !json_object_get(approval, "body_streamed"))
+        dialog_add(view, "body", "none");
 }
 
 static void add_sandbox(struct view *view, const struct top_sandbox *sandbox)

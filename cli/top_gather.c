@@ -114,8 +114,10 @@ static void listen_to(struct model *model, struct contact *contact)
     }
     /* One that has just ended is found to be gone by the next question, and is no problem. */
     bool answered = strcmp(json_text(reply, "error"), CALL_UNANSWERED) != 0;
+    int64_t rest = contact->instance.is_silent ? SECOND : 0;
+    if (answered)
+        rest = topics[contact->topic].take(model, contact, reply);
     contact->instance.is_silent = !answered;
-    int64_t rest = answered ? topics[contact->topic].take(model, contact, reply) : SECOND;
     contact->due[contact->topic] = contact->call.began + rest;
 }
 

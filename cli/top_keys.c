@@ -131,8 +131,10 @@ static void begin_filter(struct view *view)
 
 static void let_go(struct view *view)
 {
-    if (view->focus == PANE_NONE)
+    if (view->focus == PANE_NONE) {
         view->filter[0] = '\0';
+        json_decref(TAKE(view->mishap));
+    }
     view_focus(view, PANE_NONE);
 }
 
@@ -150,7 +152,8 @@ static const struct shortcut {
 } shortcuts[] = {
     {PRESS_TAB, next_pane, "Tab", "put the cursor in the next pane, whose rows then hold still"},
     {PRESS_BACK_TAB, previous_pane},
-    {PRESS_ESCAPE, let_go, "Esc", "put the cursor away; then, clear the filter"},
+    {PRESS_ESCAPE, let_go, "Esc",
+     "put the cursor away; then, clear the filter and the last failure"},
     {PRESS_ENTER, show_row, "Enter", "show all of the row"},
     {'a', allow, "a", "allow the waiting request, or the refused host"},
     {'d', deny, "d", "deny the waiting request"},
@@ -245,7 +248,7 @@ const char *const *keys_hints(const struct view *view)
         [DEED_RESUME] = HINTS("y", "resume", "n", "cancel"),
         [DEED_ALLOW_HOST] = HINTS("y", "add it", "n", "cancel"),
         [DEED_APPROVE] =
-            HINTS("y", "allow once", "h", "allow for " APPROVAL_LIFETIME, "n", "cancel"),
+            HINTS("y", "allow once", "h", ("allow for " APPROVAL_LIFETIME), "n", "cancel"),
         [DEED_DENY] = HINTS("y", "deny", "n", "cancel"),
     };
     static const char *const in_pane[][15] = {

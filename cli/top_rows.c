@@ -98,7 +98,7 @@ static struct columns columns_for(int width)
         int from;
         struct columns columns;
     } layouts[] = {
-        {140, {28, 30, 7, 6, 10}}, {120, {22, 20, 7, 6, 10}}, {100, {14, 15, 7, 5, 8}},
+        {140, {28, 30, 7, 6, 10}}, {120, {22, 20, 7, 6, 10}}, {100, {14, 15, 7, 6, 7}},
         {80, {12, 12, 7, 5, 5}},   {64, {14, 12, 7, 5, 0}},   {45, {14, 0, 7, 0, 0}},
         {0, {14, 0, 0, 0, 0}},
     };
@@ -211,7 +211,8 @@ static void draw_request(struct pen *pen, const json_t *request, enum style styl
     int width = screen_width();
     const char *sandbox = json_text(request, "sandbox");
     add_place(&place, request, true);
-    pen_cell(pen, width < 60 ? -8 : width < 120 ? -12 : -20, STYLE_PLAIN, *sandbox ? sandbox : "-");
+    pen_cell(pen, width < 60 ? -8 : -columns_for(width).name, STYLE_PLAIN,
+             *sandbox ? sandbox : "-");
     if (width >= 60)
         pen_cell(pen, -7, STYLE_FAINT, json_text(request, "method"));
     pen_cell(pen, -LARGER(pen->end - pen->x - spare - 1, 1), style, buffer_string(&place));
@@ -234,7 +235,11 @@ static void draw_record(struct pen *pen, const json_t *record)
     if (!is_wide)
         return;
     if (*reason || is_open) {
-        pen_cell(pen, spare, is_open ? STYLE_ACCENT : style, is_open ? "open" : reason);
+        bool waits = !status && strcmp(json_text(record, "decision"), "ask") == 0;
+        pen_cell(pen, spare, *reason ? style : STYLE_ACCENT,
+                 *reason ? reason
+                 : waits ? "asked"
+                         : "open");
         return;
     }
     double bytes =

@@ -336,6 +336,11 @@ def test_an_edit_that_the_server_does_not_take_is_a_problem(top, proxy, eclusa):
     assert "didnottakeit" in dialog_text(top)
     assert proxy.get("https://other.test/").status == 403
 
+    top.press("q", "Escape")
+    top.line("Problems 2 ")
+    top.press("Escape")
+    top.line("Problems 1 ")
+
 
 def test_a_run_is_shown_paused_and_seen_to_end(host, tmp_path):
     needs("tmux", "bash", "curl")
@@ -375,6 +380,82 @@ def test_nothing_is_let_out_from_a_terminal_that_a_run_shares(eclusa, terminal, 
     terminal.line("shares this terminal")
     eclusa.run("sandbox", "rm", *(name for name in states(eclusa) if name != "default"))
     terminal.line("run-", "gone")
+
+
+# Approvals
+
+
+@pytest.fixture
+def careful(proxy, make_origin, eclusa):
+    """An origin whose requests wait."""
+    origin = make_origin(name="careful.test")
+    eclusa.set_secret("acme", "real-key-5e1f", "--host", origin.name)
+    proxy.reload({"ask": [origin.rule(name="careful", secret="acme", reason="It deletes")]})
+    return origin
+
+
+def ask_to_answer(top, path, key):
+    top.line("left", path)
+    top.press(key)
+    top.cursor(path)
+    top.press(key)
+    top.line("this request?")
+
+
+def test_a_waiting_request_is_shown_in_full_and_allowed_once(top, proxy, careful, eclusa):
+    path = f"/it/{'deep/' * 30}end?force=1"
+    with Guest.of(proxy, "default").begin(careful, "DELETE", path, {"Content-Length": 2}) as wire:
+        wire.send("{}")
+        ask_to_answer(top, "/it/", "a")
+        listed, = eclusa.json("approval", "ls")["approvals"]
+        shown = dialog_text(top)
+        assert f"DELETE{careful.url}{path}" in shown
+        assert all(str(value).replace(" ", "") in shown for value in listed.values())
+        assert not careful.requests
+
+        top.press("y")
+
+        assert wire.read_message().status == 200
+    top.lacks("Waiting for you")
+    assert not eclusa.json("approval", "ls")["standing"]
+
+
+def test_a_waiting_request_is_allowed_for_an_hour(top, proxy, careful):
+    guest = Guest.of(proxy, "default")
+    with guest.begin(careful, "GET", "/again") as wire:
+        ask_to_answer(top, "/again", "a")
+
+        top.press("h")
+
+        assert wire.read_message().status == 200
+    top.line("Allowed request", "for 1h")
+    assert guest.get(careful, "/again").status == 200
+
+
+def test_a_waiting_request_is_denied(top, proxy, careful):
+    with Guest.of(proxy, "default").begin(careful, "DELETE", "/it") as wire:
+        ask_to_answer(top, "/it", "d")
+
+        top.press("h", "y")
+
+        assert wire.read_message().refusal == (403, "approval_denied")
+    top.line("403", "approval_denied")
+
+
+def test_an_answer_never_passes_to_the_request_that_took_anothers_place(top, proxy, careful,
+                                                                        eclusa):
+    guest = Guest.of(proxy, "default")
+    with guest.begin(careful, "GET", "/bait"):
+        ask_to_answer(top, "/bait", "a")
+        eclusa.run("approval", "deny", eclusa.json("approval", "ls")["approvals"][0]["id"])
+    with guest.begin(careful, "DELETE", "/switch"):
+        wait_for(lambda: eclusa.json("approval", "ls")["approvals"])
+
+        top.press("y")
+
+        top.line("no request with this ID is waiting")
+        top.line("left", "/switch")
+        assert not careful.requests
 
 
 # The terminal
@@ -440,6 +521,8 @@ def test_the_terminal_is_left_as_it_was_found(terminal, proxy, ending, status):
     assert terminal.ask("#{alternate_on} #{cursor_flag}") == "1 0"
 
     terminal.press(ending) if isinstance(ending, str) else os.kill(terminal.pid, ending)
+    if ending == "C-z":  # ncurses ignores one that comes while it writes a frame
+        terminal.until(lambda text: "with 148" in text or terminal.press(ending), "the stop")
 
     wait_for(lambda: terminal.ask("#{alternate_on} #{cursor_flag} #{keypad_flag}") == "0 1 0")
     if ending == "C-c":  # the shell drops the rest of the line
