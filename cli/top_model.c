@@ -19,8 +19,8 @@ struct tally traffic_during(const struct traffic *traffic, int64_t second, int c
 /* The present second is not over, and would make a steady rate waver. */
 double traffic_rate(const struct traffic *traffic)
 {
-    return (double)traffic_during(traffic, clock_wall() / SECOND - 1, RATE_SECONDS).requests /
-           RATE_SECONDS;
+    struct tally lately = traffic_during(traffic, clock_wall() / SECOND - 1, RATE_SECONDS);
+    return (double)lately.requests / RATE_SECONDS;
 }
 
 bool record_is_refusal(const json_t *record)
