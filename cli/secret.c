@@ -190,6 +190,8 @@ static const struct command set_command = {
              &request.query_key},
             {"env", "VARIABLE", "where `eclusa env` puts its placeholder", take_strings,
              &request.variables, .repeats = true},
+            {"common-placeholder", NULL, "the same placeholder in every home, as replicas need",
+             take_flag, &request.common_placeholder},
             {"service", "NAME", "the known service that it is for, if NAME is another", take_string,
              &request.service},
             {"sandbox", "NAME", "for this sandbox alone, where it wins over the shared one",

@@ -15,7 +15,7 @@
 static struct {
     const char *command, *file, *oauth, *github_app, *vault;
     const char *client_id, *client_secret_file, *audience, *installation, *github_api;
-    const char *field, *namespace;
+    const char *field, *namespace, *vault_token_file;
     struct strings scopes, repositories, permissions;
     bool refresh_token, secret_in_form, cut;
     int64_t refresh, timeout, expires;
@@ -66,6 +66,8 @@ struct option source_options[] = {
      &given.vault},
     {"field", "NAME", "--vault: the field that holds the value", take_string, &given.field},
     {"namespace", "NAME", "--vault: the namespace", take_string, &given.namespace},
+    {"vault-token-file", "FILE", "--vault: read the token from here each time, and store none",
+     take_string, &given.vault_token_file},
     {"refresh", "TIME", "ask the source at least this often", take_duration, &given.refresh},
     {"timeout", "TIME", "give the source this long (default 30s)", take_duration, &given.timeout},
     {0},
@@ -196,6 +198,8 @@ static bool read_vault(struct source_draft *draft, struct source *source, struct
     if (!http_is_field_value(source->who))
         return fail(error, "--namespace holds a control character");
     buffer_add_string(&draft->what, given.field);
+    if (given.vault_token_file)
+        source->key_file = slice_of(draft->key_file = path_absolute(given.vault_token_file));
     return source_read_url("vault", given.vault, &draft->where, error);
 }
 
@@ -262,6 +266,8 @@ static bool ask_for_login(struct source_draft *draft, struct invocation *invocat
     struct error *error = &invocation->error;
     const char *what = given.oauth ? "Client secret" : given.vault ? "Vault token" : "Private key";
     draft->key.secret = draft->refresh_token.secret = true;
+    if (given.vault_token_file) /* only to see that it can be read */
+        return fetch_key(&change->source, &draft->key, error);
     if (given.github_app && isatty(STDIN_FILENO))
         return fail(error, "--github-app reads the App's private key from stdin: add < KEY.pem");
     if (given.client_secret_file
@@ -296,6 +302,7 @@ void source_draft_free(struct source_draft *draft)
     buffer_free(&draft->where);
     buffer_free(&draft->what);
     buffer_free(&draft->key);
+    string_free(&draft->key_file);
     buffer_free(&draft->refresh_token);
 }
 

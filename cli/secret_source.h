@@ -9,6 +9,7 @@ extern struct option source_options[];
 /* What a change with a source points into. */
 struct source_draft {
     struct buffer where, what, key, refresh_token;
+    char *key_file;
 };
 
 void source_draft_free(struct source_draft *draft);

@@ -76,6 +76,7 @@ bool secret_request_read(const struct secret_request *request, struct secret_cha
         .host_count = request->hosts.count,
         .variables = request->variables.items,
         .variable_count = request->variables.count,
+        .common_placeholder = request->common_placeholder,
     };
     if (!!request->header + !!request->basic_user + !!request->query_key > 1)
         return fail(error, "a secret has one form, not both: give --header, --basic or --query");

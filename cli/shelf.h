@@ -30,6 +30,7 @@ struct secret_request {
     const char *name, *service, *header, *basic_user;
     struct strings hosts, variables;
     const char *query_key;
+    bool common_placeholder;
 };
 
 MUST_USE bool secret_request_read(const struct secret_request *request,

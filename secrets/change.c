@@ -176,12 +176,8 @@ static bool plan_change(struct plan *plan, const struct secrets *secrets,
 }
 
 /* It depends on the home and the name, so it outlasts a new value and even `secret rm`. */
-static void plan_placeholder(struct plan *plan, const struct keyring *keyring)
+static void derive_placeholder(struct plan *plan, const struct keyring *keyring)
 {
-    if (plan->old) {
-        plan->secret.placeholder = plan->old->placeholder;
-        return;
-    }
     bool shaped = plan->service && plan->service->token_prefix;
     const char *prefix = shaped ? plan->service->token_prefix : OWN_TOKEN_PREFIX;
     size_t length = shaped ? plan->service->token_length : OWN_TOKEN_LENGTH;
@@ -191,7 +187,23 @@ static void plan_placeholder(struct plan *plan, const struct keyring *keyring)
     keyring_derive_text(keyring, purpose, length - strlen(prefix), &plan->placeholder);
     for (size_t i = 0; secret_signs(&plan->secret) && i < length; i++)
         plan->placeholder.data[i] = ascii_upper(plan->placeholder.data[i]);
-    plan->secret.placeholder = buffer_slice(&plan->placeholder);
+}
+
+static bool plan_placeholder(struct plan *plan, const struct keyring *keyring,
+                             const struct secret_change *change, struct error *error)
+{
+    static const struct keyring no_home = {.is_open = true};
+    derive_placeholder(plan, change->common_placeholder ? &no_home : keyring);
+    struct slice derived = buffer_slice(&plan->placeholder);
+    plan->secret.placeholder = plan->old ? plan->old->placeholder : derived;
+
+    /* Only the end is compared, since `plan_kind` may have changed the prefix. */
+    return !change->common_placeholder ||
+           slice_ends_with(plan->secret.placeholder, slice_after(derived, derived.length / 2)) ||
+           fail(error,
+                "%.*s has a placeholder of this home's own, which sandboxes may hold; to "
+                "change that, first run `eclusa secret rm`",
+                SLICE_ARGS(change->name));
 }
 
 /* A service's two kinds of token differ in form, variable and shape. What was chosen by hand stays.
@@ -273,9 +285,9 @@ bool secrets_apply(struct secrets *secrets, const struct keyring *keyring,
                    const struct secret_change *change, struct slice typed, struct error *error)
 {
     CLEANUP(plan_free) struct plan plan;
-    if (!plan_change(&plan, secrets, change, error))
+    if (!plan_change(&plan, secrets, change, error) ||
+        !plan_placeholder(&plan, keyring, change, error))
         return false;
-    plan_placeholder(&plan, keyring);
 
     if (slice_chop(&typed, SLICE("\n")))
         slice_chop(&typed, SLICE("\r"));

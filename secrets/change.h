@@ -12,7 +12,8 @@ struct secret_change {
     const char *service; /* NULL: the one that the name itself names, if any */
     const char *const *hosts, *const *variables;
     size_t host_count, variable_count;
-    struct form form; /* kind 0 if none is given */
+    struct form form;        /* kind 0 if none is given */
+    bool common_placeholder; /* it depends on the name alone, and not on the home */
 
     /* These belong to the value, so none is kept from the one before. */
     int64_t expires; /* 0 for never */

@@ -260,7 +260,10 @@ static bool ask_github(struct attempt *attempt)
 
 static bool ask_vault(struct attempt *attempt)
 {
-    add_header(attempt, "X-Vault-Token: ", attempt->login.key);
+    SECRET_BUFFER(token);
+    if (attempt->source->key_file.length && !fetch_key(attempt->source, &token, attempt->error))
+        return false;
+    add_header(attempt, "X-Vault-Token: ", token.data ? buffer_slice(&token) : attempt->login.key);
     if (attempt->source->who.length)
         add_header(attempt, "X-Vault-Namespace: ", attempt->source->who);
     if (!place_call(attempt))

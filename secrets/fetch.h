@@ -52,3 +52,6 @@ MUST_USE bool fetch_file(const struct source *source, struct buffer *output, str
 /* As `fetch_command`, with a descriptor for its stdin, or -1. */
 MUST_USE bool command_run(const struct source *source, const struct fetcher *fetcher, int input,
                           struct buffer *output, struct error *error);
+
+/* Appends the credential that the source's `key_file` holds now. */
+MUST_USE bool fetch_key(const struct source *source, struct buffer *key, struct error *error);

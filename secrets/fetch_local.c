@@ -45,3 +45,16 @@ bool fetch_file(const struct source *source, struct buffer *output, struct error
         return fail(error, "%s is not a plain file, so it could not be read again", path);
     return file_read_descriptor(fd, path, SOURCE_REPLY_MAX, output, error);
 }
+
+bool fetch_key(const struct source *source, struct buffer *key, struct error *error)
+{
+    SECRET_BUFFER(contents);
+    if (!fetch_file(&(struct source){.where = source->key_file}, &contents, error))
+        return false;
+    struct source_login login = {.key = buffer_slice(&contents)};
+    slice_chop(&login.key, SLICE("\n"));
+    slice_chop(&login.key, SLICE("\r"));
+    buffer_add(key, login.key);
+    return source_check_login(source, login, error) ||
+           fail_within(error, "%.*s", SLICE_ARGS(source->key_file));
+}

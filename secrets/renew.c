@@ -208,7 +208,7 @@ bool source_guards_write(const char *home, const struct secrets *secrets, struct
     SECRETS_FOREACH(secret, secrets) {
         SCOPED_BUFFER(paths);
         source_list_files(&secret->source, &paths);
-        char guard = secret->source.kind == SOURCE_FILE ? GUARD_HIDE : GUARD_LOCK;
+        char guard = secret->source.kind == SOURCE_COMMAND ? GUARD_LOCK : GUARD_HIDE;
         for (struct slice rest = buffer_slice(&paths), path; slice_cut(rest, '\0', &path, &rest);)
             buffer_printf(&entries, "%c%s%c", guard, path.data, '\0');
     }

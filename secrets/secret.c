@@ -44,6 +44,8 @@ static void encode_source(const struct source *source, struct source_login login
     wire_put_number(out, (uint64_t)source->since, 8);
     wire_put(out, login.key);
     wire_put(out, login.refresh_token);
+    if (source->key_file.length)
+        wire_put(out, source->key_file);
 }
 
 static bool decode_source(struct cursor *cursor, struct source *source, struct source_login *login)
@@ -59,6 +61,8 @@ static bool decode_source(struct cursor *cursor, struct source *source, struct s
     source->since = (int64_t)cursor_number(cursor, 8);
     login->key = cursor_take(cursor);
     login->refresh_token = cursor_take(cursor);
+    if (cursor_has_more(cursor))
+        source->key_file = cursor_take(cursor);
     return source->kind > SOURCE_NONE && source->kind < SOURCE_KIND_COUNT &&
            (source->kind != SOURCE_COMMAND || slice_ends_with(source->where, SLICE("\0")));
 }

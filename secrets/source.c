@@ -38,6 +38,8 @@ void source_list_files(const struct source *source, struct buffer *paths)
 {
     if (source->kind == SOURCE_FILE)
         buffer_printf(paths, "%.*s%c", SLICE_ARGS(source->where), '\0');
+    if (source->key_file.length)
+        buffer_printf(paths, "%.*s%c", SLICE_ARGS(source->key_file), '\0');
     if (source->kind != SOURCE_COMMAND)
         return;
     for (struct slice rest = source->where, word; slice_cut(rest, '\0', &word, &rest);) {

@@ -22,11 +22,12 @@ enum source_kind {
 
 struct source {
     enum source_kind kind;
-    struct slice where; /* a URL, a path, or a command's words with a NUL after each */
-    struct slice who;   /* the OAuth client, the GitHub App, or Vault's namespace */
-    struct slice what;  /* more of OAuth's form, the body for GitHub, or Vault's field */
-    bool key_in_form;   /* the OAuth client's secret goes there, rather than in Basic */
-    int64_t refresh;    /* the longest between two fetches; 0 for the kind's own */
+    struct slice where;    /* a URL, a path, or a command's words with a NUL after each */
+    struct slice who;      /* the OAuth client, the GitHub App, or Vault's namespace */
+    struct slice what;     /* more of OAuth's form, the body for GitHub, or Vault's field */
+    struct slice key_file; /* where Vault's token is read each time; empty if it is stored */
+    bool key_in_form;      /* the OAuth client's secret goes there, rather than in Basic */
+    int64_t refresh;       /* the longest between two fetches; 0 for the kind's own */
     int64_t timeout;
     int64_t until; /* no value of it outlasts this; 0 for no limit */
     int64_t since; /* when it was set, which tells it from a successor */
