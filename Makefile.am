@@ -20,6 +20,7 @@ eclusa_SOURCES = \
 	cli/clerk.c \
 	cli/command.h \
 	cli/connect.c \
+	cli/declared.c cli/declared.h \
 	cli/diff_markdown.c \
 	cli/diff_print.h \
 	cli/diff_text.c \
@@ -115,6 +116,7 @@ libeclusa_a_SOURCES = \
 	policy/image.c policy/image.h \
 	policy/inquiry.c policy/inquiry.h \
 	policy/item.c \
+	policy/limits_node.c policy/limits_node.h \
 	policy/load.c \
 	policy/node.c \
 	policy/path.c policy/path.h \
@@ -303,6 +305,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/summary.c \
 	proxy/keeper/trust.c \
 	proxy/keeper/upstream_proxy.c \
+	proxy/keeper/watcher.c \
 	proxy/keeper/watchpost.c \
 	cell/bubblewrap.c cell/bubblewrap.h \
 	cell/filter.c cell/filter.h \
@@ -414,4 +417,5 @@ CLEANFILES = preset_texts.c $(EXTRA_PROGRAMS) bench/chart.svg
 
 # Not "bench" itself, which would name the target above.
 EXTRA_DIST = $(PRESETS) README.md docs examples scripts tests/e2e tests/clients
+EXTRA_DIST += deploy
 EXTRA_DIST += bench/README.md bench/conf $(srcdir)/bench/*.py

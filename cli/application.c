@@ -8,8 +8,7 @@
 
 #define TTL_MAX (36500 * DAY)
 
-/* Port 0 becomes a real one now, since the sandbox must find it again after a restart. */
-static bool read_listener(const char *text, char **listener, struct error *error)
+bool application_read_listener(const char *text, char **listener, struct error *error)
 {
     struct slice path = slice_of(text);
     if (slice_skip(&path, SLICE(UNIX_PREFIX)) && path.length) {
@@ -42,7 +41,8 @@ static bool read_signs(const struct application *application, struct sandbox *sa
                          &sandbox->sources[sandbox->source_count++], error))
             return false;
     sandbox->needs_both = application->needs_both;
-    return !application->listen || read_listener(application->listen, &sandbox->listener, error);
+    return !application->listen ||
+           application_read_listener(application->listen, &sandbox->listener, error);
 }
 
 struct sandbox *application_read(const struct application *application, struct error *error)

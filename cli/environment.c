@@ -235,7 +235,8 @@ static bool add_proxy(json_t *variables, struct invocation *invocation,
         proxy.host = given.host;
     else if (address_is_unspecified(proxy.host.address))
         host_from_address(address_loopback(address_is_ipv4(proxy.host.address)), &proxy.host);
-    environment_add_proxy(variables, &proxy, sandbox);
+    /* A declared sandbox may reach any replica, and a password is good in one home only. */
+    environment_add_proxy(variables, &proxy, sandbox->declared_in ? NULL : sandbox);
     return true;
 }
 

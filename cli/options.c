@@ -103,6 +103,8 @@ bool options_take(struct option *const *tables, char ***arguments, struct error 
     struct option *option = find(tables, name, letter, "--", error);
     if (!option)
         return false;
+    if (option->take_node)
+        return fail(error, "\"%s\" can be given only in the --config file", option->name);
     if (value && !option->value)
         return fail(error, "--%s takes no value", option->name);
     if (!value && option->value && !value_is_optional(option)) {
@@ -162,7 +164,9 @@ bool options_read_file(struct option *const *tables, const char *path, struct er
             return fail_at(key, error, "--%s can be given only on the command line", option->name);
         if (values->kind == NODE_NULL)
             return fail_at(key, error, "\"%s\" has no value", option->name);
-        size_t count = option->given ? 0 : node_length(values);
+        if (option->take_node && !option->take_node(values, error))
+            return false;
+        size_t count = option->given || option->take_node ? 0 : node_length(values);
         for (size_t k = 0; k < count; k++)
             if (!apply_node(option, node_item(values, k), error))
                 return false;

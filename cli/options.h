@@ -3,6 +3,8 @@
 
 #include "proxy/keeper/keeper.h"
 
+struct node;
+
 struct option {
     const char *name;
     const char *value; /* its name in the help: NULL for a flag, "[=X]" if it is optional */
@@ -15,6 +17,7 @@ struct option {
     bool is_path; /* in a configuration file, it is relative to that file */
     bool command_line_only;
     bool given;
+    bool (*take_node)(const struct node *, struct error *); /* for a key that is no option */
 };
 
 /* One of some words.  */

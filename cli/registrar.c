@@ -146,6 +146,28 @@ static enum outcome store_pause(struct invocation *invocation, const char *name,
     return registry_update(&registry, sandbox, &invocation->error) ? OUTCOME_DONE : OUTCOME_FAILED;
 }
 
+/* While a server runs on the file that declares a sandbox, its next start would undo a removal. */
+static bool check_undeclared(struct invocation *invocation, const char *name)
+{
+    SCOPED_REGISTRY(registry, invocation);
+    CLEANUP(sandbox_free_at) struct sandbox *sandbox = NULL;
+    struct error unused;
+    if (!registry_read(&registry, name, &sandbox, &unused) || !sandbox || !sandbox->declared_in)
+        return true;
+    CLEANUP(json_decref_at) json_t *file = json_printable(sandbox->declared_in);
+    CLEANUP(json_decref_at)
+    json_t *instances = instances_ask(&invocation->home, "GET", ROUTE_STATUS, NULL, &unused);
+    size_t i;
+    const json_t *instance;
+    json_array_foreach(instances, i, instance)
+        if (json_equal(json_object_get(instance, "config"), file))
+            return fail(
+                &invocation->error,
+                "%s is declared in %s; take it out there and restart the server, or pause it", name,
+                sandbox->declared_in);
+    return true;
+}
+
 static enum outcome store_removal(struct invocation *invocation, const char *name)
 {
     bool removed;
@@ -153,6 +175,8 @@ static enum outcome store_removal(struct invocation *invocation, const char *nam
         error_set(&invocation->error, "the default sandbox always exists; pause it instead");
         return OUTCOME_INVALID;
     }
+    if (!check_undeclared(invocation, name))
+        return OUTCOME_INVALID;
     if (!remove_stored(invocation, name, &removed))
         return OUTCOME_FAILED;
     return removed ? OUTCOME_DONE : OUTCOME_MISSING;

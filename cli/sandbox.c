@@ -41,14 +41,18 @@ static void add_words(struct buffer *out, const char *label, const json_t *words
 
 static void add_details(struct buffer *out, const json_t *sandbox)
 {
-    static const char *const details[][2] = {
-        {"listen", "listens on "}, {"command", "runs "}, {"directory", "in "}, {"problem", ""}};
+    static const char *const details[][2] = {{"listen", "listens on "},
+                                             {"command", "runs "},
+                                             {"directory", "in "},
+                                             {"problem", ""},
+                                             {"declared_in", "declared in "}};
     for (size_t i = 0; i < COUNT_OF(details); i++)
         if (*json_text(sandbox, details[i][0]))
             buffer_printf(out, "  %s%s", details[i][1], json_text(sandbox, details[i][0]));
     add_words(out, "from ", json_object_get(sandbox, "sources"));
     if (json_is_true(json_object_get(sandbox, "require_both")))
         buffer_add_string(out, " with its password");
+    add_words(out, "limits ", json_object_get(sandbox, "limits"));
     add_words(out, "secrets ", json_object_get(sandbox, "secrets"));
 }
 

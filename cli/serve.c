@@ -2,6 +2,7 @@
 #include "cli/serve.h"
 
 #include "cli/alert.h"
+#include "cli/declared.h"
 
 #include <sched.h>
 
@@ -91,8 +92,10 @@ static struct option options[] = {
     {"workers", "N", "processes that proxy (default: one a CPU, up to 4)", take_workers,
      &proxy_settings.worker.count},
     TIMEOUT(drain, "30s", "for requests to end after SIGTERM"),
-    {"config", "FILE", "YAML, with these options' names as its keys", take_string, &config_file,
-     .command_line_only = true},
+    {"watch", NULL, "reload when a file of the policy changes", take_flag, &proxy_settings.watch},
+    {"sandboxes", .take_node = declared_read},
+    {"config", "FILE", "YAML, with these options' names and \"sandboxes\" as its keys", take_string,
+     &config_file, .command_line_only = true},
     {0},
 };
 
@@ -107,6 +110,9 @@ static enum status serve(struct invocation *invocation)
 {
     if (!proxy_settings.worker.count)
         proxy_settings.worker.count = usual_workers();
+    proxy_settings.config = config_file ? declared_file_name(config_file) : NULL;
+    if (config_file && !declared_enter(invocation, &proxy_settings))
+        return STATUS_FAILED;
     return keeper_run(&invocation->home, &proxy_settings, &invocation->error) ? STATUS_YES
                                                                               : STATUS_FAILED;
 }

@@ -2,6 +2,7 @@
 #include "common/file.h"
 #include "common/table.h"
 #include "common/wire.h"
+#include "policy/limits_node.h"
 #include "policy/pause.h"
 #include "policy/preset.h"
 #include "policy/rule.h"
@@ -175,42 +176,14 @@ static bool read_rule(struct loader *loader, enum verdict kind, const struct nod
     return rule_read(&loader->draft, rule, node, loader->error);
 }
 
-/* YAML reads "[10,000/day]" as two items. */
-static bool is_split_number(const struct node *first, const struct node *second)
-{
-    uint64_t number;
-    return second->start == first->end + 1 && second->text.length >= 3 &&
-           slice_to_number(first->text, 999, &number) &&
-           slice_to_number(slice_first(second->text, 3), 999, &number);
-}
-
 static bool read_limits(struct loader *loader, const struct node *mapping, struct scope scope)
 {
-    struct key keys[MEASURE_COUNT];
-    const struct node *values[MEASURE_COUNT];
-    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
-        keys[measure] = (struct key){measure_name(measure), NULL};
-    if (!node_unpack(mapping, keys, MEASURE_COUNT, values, loader->error))
+    SCOPED_BUFFER(written);
+    if (!node_to_limits(mapping, &written, loader->error))
         return false;
-
-    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
-        const struct node *list = values[measure];
-        if (list && !node_length(list))
-            return fail_at(list, loader->error, "\"%s\" needs an amount, or \"unlimited\"",
-                           keys[measure].name);
-        for (size_t i = 0; list && i < node_length(list); i++) {
-            const struct node *item = node_item(list, i);
-            struct profile_limit row = {
-                scope.profile, {.measure = measure}, scope.file, item->line};
-            if (!node_expect_text(item, "an amount", loader->error))
-                return false;
-            if (i && is_split_number(node_item(list, i - 1), item))
-                return fail_at(item, loader->error,
-                               "a comma starts a new limit; write numbers without one");
-            if (!limit_parse(item->text, &row.limit, loader->error))
-                return fail_here(item, loader->error);
-            BUFFER_PUSH(&loader->draft.tables[TABLE_LIMITS], row);
-        }
+    BUFFER_FOREACH(struct written_limit, each, &written) {
+        struct profile_limit row = {scope.profile, each->limit, scope.file, each->line};
+        BUFFER_PUSH(&loader->draft.tables[TABLE_LIMITS], row);
     }
     return true;
 }

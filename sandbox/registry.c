@@ -231,6 +231,20 @@ bool registry_add(const struct registry *registry, const struct sandbox *sandbox
     return false;
 }
 
+bool registry_put(const struct registry *registry, const struct sandbox *sandbox,
+                  struct error *error)
+{
+    for (size_t i = 0; i < count_signs(sandbox); i++) {
+        char holder[IDENTIFIER_MAX + 1];
+        CLEANUP(string_free) char *sign = sign_of(sandbox, i);
+        CLEANUP(string_free) char *path = find_claim(registry, sign, holder);
+        unlink(path);
+        if (!claim(registry, sign, sandbox->name, error))
+            return false;
+    }
+    return registry_update(registry, sandbox, error);
+}
+
 bool registry_remove(const struct registry *registry, const char *name, bool *removed,
                      struct error *error)
 {

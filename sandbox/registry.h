@@ -37,6 +37,13 @@ MUST_USE bool registry_add(const struct registry *registry, const struct sandbox
 MUST_USE bool registry_update(const struct registry *registry, const struct sandbox *sandbox,
                               struct error *error);
 
+/*
+ * Writes one whose listener and sources may be new, and takes them from whoever had them: the
+ * caller sees to it that no other keeps them. That lets two sandboxes change places.
+ */
+MUST_USE bool registry_put(const struct registry *registry, const struct sandbox *sandbox,
+                           struct error *error);
+
 /* Also removes one whose file is damaged. Call `registry_sync` if that must survive a power cut. */
 MUST_USE bool registry_remove(const struct registry *registry, const char *name, bool *removed,
                               struct error *error);

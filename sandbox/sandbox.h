@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/grant.h"
+#include "common/limits.h"
 #include "secrets/secret.h"
 
 #define DEFAULT_SANDBOX "default"
@@ -20,6 +21,9 @@ struct sandbox {
     size_t source_count;
     bool needs_both; /* a source and the password */
 
+    char *declared_in;    /* the configuration file that it comes from, or NULL */
+    struct buffer limits; /* of struct limit, which hold besides its profile's; only if declared */
+
     bool paused;
     int64_t spared_from; /* the halt that it was resumed from; see `sandbox_is_paused` */
 
@@ -36,6 +40,9 @@ void sandbox_export(const struct sandbox *sandbox, struct buffer *out);
 
 /* NULL if the record is malformed. */
 MUST_USE struct sandbox *sandbox_import(struct slice record);
+
+/* Whether the two are recognised and treated alike: all that a declaration says, but the name. */
+bool sandbox_same_terms(const struct sandbox *a, const struct sandbox *b);
 
 static inline bool sandbox_is_default(const struct sandbox *sandbox)
 {

@@ -18,12 +18,18 @@
 json_t *json_sandbox(const struct sandbox *sandbox, int64_t halt)
 {
     json_t *sources = json_array(), *secrets = json_array();
+    json_t *limits = buffer_length(&sandbox->limits) ? json_array() : NULL;
+    BUFFER_FOREACH(struct limit, limit, &sandbox->limits) {
+        SCOPED_BUFFER(text);
+        limit_format(&text, *limit);
+        json_array_append_new(limits, json_slice(buffer_slice(&text)));
+    }
     for (size_t i = 0; i < sandbox->source_count; i++)
         json_array_append_new(sources, json_string(range_text(sandbox->sources[i]).text));
     SECRETS_FOREACH(secret, &sandbox->secrets)
         json_array_append_new(secrets, json_slice(secret->name));
     // clang-format off
-    return allocated(json_pack("{ss ss ss ss* so* so* so* so sb so}",
+    return allocated(json_pack("{ss ss ss ss* so* so* so* so sb so* so* so}",
                      "name", sandbox->name,
                      "state", sandbox_is_paused(sandbox, halt) ? "paused" : "active",
                      "profile", sandbox->profile,
@@ -33,6 +39,8 @@ json_t *json_sandbox(const struct sandbox *sandbox, int64_t halt)
                      "listen", sandbox->listener ? json_printable(sandbox->listener) : NULL,
                      "sources", sources,
                      "require_both", sandbox->needs_both,
+                     "declared_in", sandbox->declared_in ? json_printable(sandbox->declared_in) : NULL,
+                     "limits", limits,
                      "secrets", secrets));
     // clang-format on
 }

@@ -194,7 +194,7 @@ static bool start(struct error *error)
         .sandbox = run_name(),
         .policy = policy_digest(keeper.policy),
     });
-    if (!crew_start(error))
+    if (!watcher_start(error) || !crew_start(error))
         return false;
     begin_if_settled();
     return true;

@@ -31,6 +31,8 @@ struct run_settings {
 struct serve_settings {
     const char *policy; /* NULL: the home's choice */
     const char *audit;  /* NULL: the home's file */
+    const char *config; /* the file that declares sandboxes, or NULL */
+    bool watch;         /* the policy's files */
     struct strings listeners, transparent, dns, resolvers, upstream_cas, geo_dbs;
     const char *metrics; /* or NULL */
     struct alert_settings alerts;

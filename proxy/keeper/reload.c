@@ -81,6 +81,9 @@ static _Noreturn void run_compiler(int *fds, int count, bool wants_diff)
 
 static void finish(struct reload *reload, enum reload_result result)
 {
+    if (reload->is_watchers && result == RELOAD_FAILED &&
+        strcmp(reload->failure.message, last_failure.message) == 0)
+        result = RELOAD_UNAFFECTED;
     reload->result = result;
     TAILQ_REMOVE(&queue, reload, link);
     descriptor_close(&image_fd);
@@ -121,7 +124,8 @@ static bool start_child(struct reload *reload)
     BUFFER_PUSH(&fds, image_fd);
     BUFFER_PUSH(&fds, diff_fd);
     /* An edit brings no other change with it, so it leaves the databases as they are. */
-    if (image_fd < 0 || diff_fd < 0 || (!reload->revision && !geography_prepare(&fds, error)))
+    bool is_edit = reload->revision || reload->is_watchers;
+    if (image_fd < 0 || diff_fd < 0 || (!is_edit && !geography_prepare(&fds, error)))
         return false;
     pid_t pid = fork();
     if (pid == 0)
@@ -191,7 +195,10 @@ void reload_reap(void)
         return;
     child = 0;
     struct reload *reload = TAILQ_FIRST(&queue);
-    finish(reload, take_image(reload, status) ? RELOAD_DONE : RELOAD_FAILED);
+    if (reload->is_watchers && status == 0 && !watcher_wants(image_fd))
+        finish(reload, RELOAD_UNAFFECTED);
+    else
+        finish(reload, take_image(reload, status) ? RELOAD_DONE : RELOAD_FAILED);
     start_next();
 }
 

@@ -173,7 +173,8 @@ static bool serve(struct resident *resident, struct sandbox *sandbox, struct err
 {
     resident->expired = clock_wall() >= sandbox->expires;
     if (resident->expired ||
-        (resident->sandbox && strcmp(resident->sandbox->password, sandbox->password) != 0))
+        (resident->sandbox && (strcmp(resident->sandbox->password, sandbox->password) != 0 ||
+                               !sandbox_same_terms(resident->sandbox, sandbox))))
         stop_serving(resident);
     if (resident->expired ||
         (!resident->sandbox && !ledger_lease(sandbox, &resident->lease, error))) {

@@ -276,6 +276,7 @@ struct reload {
         RELOAD_FAILED,     /* and nothing has changed */
     } result;
     struct error failure;
+    bool is_watchers; /* so it is UNAFFECTED unless there is news */
     bool wants_diff;
     json_t *diff; /* once it is done, perhaps; whoever wanted it releases it */
     TAILQ_ENTRY(reload) link;
@@ -287,6 +288,15 @@ void reload_on_signal(uid_t actor);
 void reload_reap(void);
 void reload_stop(void);
 const char *reload_failure(void); /* of the last one; NULL if it worked */
+
+/* watcher.c: --watch. */
+
+MUST_USE bool watcher_start(struct error *error);
+void watcher_describe(json_t *warnings);
+
+/* Whether the image that its reload has made is news, and of files that have stayed as they were.
+ */
+bool watcher_wants(int image);
 
 /* trust.c: the roots that origins are verified against. */
 

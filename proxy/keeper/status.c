@@ -8,9 +8,9 @@
 static json_t *describe_policy(void)
 {
     CLEANUP(string_free) char *source = rules_source();
-    return json_pack("{sosssI}", "source", json_printable(source), "digest",
-                     policy_digest(keeper.policy), "rules",
-                     (json_int_t)policy_rule_count(keeper.policy));
+    return json_pack(
+        "{sosssIsb}", "source", json_printable(source), "digest", policy_digest(keeper.policy),
+        "rules", (json_int_t)policy_rule_count(keeper.policy), "watched", keeper.settings->watch);
 }
 
 static void describe_problems(json_t *problems, const struct crew_totals *totals)
@@ -38,6 +38,7 @@ static json_t *describe_warnings(void)
         reload_failure() ? string_format("the last reload failed: %s", reload_failure()) : NULL;
     if (text)
         json_array_append_new(warnings, json_printable(text));
+    watcher_describe(warnings);
     if (residents_halt())
         json_array_append_new(warnings, json_string("`sandbox pause --all` is in force"));
     return warnings;
@@ -87,11 +88,12 @@ json_t *status_describe(void)
     clock_format(&started, keeper.started);
     const char *state = keeper.stopping ? "draining" : keeper.ready ? "serving" : "starting";
     // clang-format off
-    return json_pack("{si ss ss ss so so so ss* so so* sI so so* so so so so so sI sI sI sI so so}",
+    return json_pack("{si ss ss ss so* so so so ss* so so* sI so so* so so so so so sI sI sI sI so so}",
                      "pid", getpid(),
                      "version", PACKAGE_VERSION,
                      "state", state,
                      "started", buffer_string(&started),
+                     "config", keeper.settings->config ? json_printable(keeper.settings->config) : NULL,
                      "listeners", describe_listeners(WAY_PROXY),
                      "transparent", describe_listeners(WAY_TRANSPARENT),
                      "dns", describe_listeners(WAY_DNS_STREAM),

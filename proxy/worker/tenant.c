@@ -122,6 +122,8 @@ bool tenant_has_profile(struct tenant *tenant)
         tenant->has_profile = policy_find_profile(worker.policy, slice_of(tenant->sandbox->profile),
                                                   &tenant->profile);
         policy_limits(worker.policy, tenant->profile, &tenant->limits);
+        BUFFER_FOREACH(struct limit, own, &tenant->sandbox->limits)
+            limits_lower(&tenant->limits, *own);
     }
     return tenant->has_profile;
 }
