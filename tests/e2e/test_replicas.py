@@ -110,7 +110,6 @@ class Gateway:
             objects = read_manifest("gateway.yaml", {
                 **local_names(origin), "0.0.0.0": address, "--refresh 30s": "--refresh 500ms",
                 "https://vault.corp.example:8200": f"http://{VAULT_AT}",
-                "    metrics: " + address + ":9090\n": "",
                 # Each pod has a loopback of its own, and these do not.
                 "watch: true": f"watch: true\n    listen: {address}:3128"})
             spec = objects["Deployment", "eclusa"]["spec"]["template"]["spec"]
@@ -185,6 +184,17 @@ def gateway(vault, tmp_path, origin, dns, authority):
         wait_for(lambda: is_open(BALANCER, RELEASE), "haproxy")
         wait_for(slowly(lambda: all(gateway.status_of("GET", at) == 200 for at in REPLICAS)))
         yield gateway
+
+
+@needs_vault_and_haproxy
+def test_a_serving_replica_passes_its_probes(gateway):
+    container = gateway.pods[0].containers["eclusa"]
+    ports = {each["name"]: each["containerPort"] for each in container["ports"]}
+
+    for probe in container["readinessProbe"]["httpGet"], container["livenessProbe"]["httpGet"]:
+        with Wire(socket.create_connection((REPLICAS[0], ports[probe["port"]]), PATIENCE)) as wire:
+            wire.send_head(f"GET {probe['path']} HTTP/1.1", {"Host": REPLICAS[0]})
+            assert wire.read_head().status == 200
 
 
 @needs_vault_and_haproxy
