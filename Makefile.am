@@ -37,6 +37,12 @@ eclusa_SOURCES = \
 	cli/firewall_nftables.c \
 	cli/firewall_plan.c \
 	cli/git_source.c cli/git_source.h \
+	cli/log.c cli/log.h \
+	cli/log_check.c cli/log_check.h \
+	cli/log_policy.c \
+	cli/log_print.c \
+	cli/log_summary.c \
+	cli/log_verify.c \
 	cli/main.c \
 	cli/operate.c \
 	cli/options.c cli/options.h \
@@ -97,6 +103,8 @@ libeclusa_a_SOURCES = \
 	common/json.c common/json.h \
 	common/json_line.c common/json_line.h \
 	common/limits.c common/limits.h \
+	common/log_files.c common/log_files.h \
+	common/log_reader.c common/log_reader.h \
 	common/pattern.c common/pattern.h \
 	common/reason.c common/reason.h \
 	common/scan.c common/scan.h \
@@ -116,6 +124,7 @@ libeclusa_a_SOURCES = \
 	policy/image.c policy/image.h \
 	policy/inquiry.c policy/inquiry.h \
 	policy/item.c \
+	policy/kept.c policy/kept.h \
 	policy/limits_node.c policy/limits_node.h \
 	policy/load.c \
 	policy/node.c \
@@ -272,7 +281,11 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/alerts.c \
 	proxy/keeper/approval_routes.c \
 	proxy/keeper/approvals.c proxy/keeper/approvals.h \
+	proxy/keeper/archive.c proxy/keeper/archive.h \
+	proxy/keeper/audit_chain.c proxy/keeper/audit_chain.h \
 	proxy/keeper/audit_log.c proxy/keeper/audit_log.h \
+	proxy/keeper/audit_rotation.c proxy/keeper/audit_rotation.h \
+	proxy/keeper/audit_tail.c proxy/keeper/audit_tail.h \
 	proxy/keeper/auditor.c \
 	proxy/keeper/clerk_protocol.h \
 	proxy/keeper/courier.c \

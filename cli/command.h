@@ -40,6 +40,7 @@ struct command {
 extern const struct command serve_command, env_command, secret_command, policy_command, ca_command,
     reload_command, status_command, run_command, sandbox_command, connect_command, doctor_command,
     firewall_command, secret_import_command, secret_rekey_command;
+extern const struct command log_command;
 
 extern const struct command approval_command;
 

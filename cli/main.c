@@ -43,10 +43,11 @@ static const struct command root = {
     .name = "eclusa",
     .summary = "An egress proxy that enforces an allowlist, and adds keys that sandboxes never see",
     .subcommands =
-        (const struct command *const[]){
-            &run_command, &serve_command, &env_command, &secret_command, &policy_command,
-            &sandbox_command, &approval_command, &ca_command, &reload_command, &status_command,
-            &firewall_command, &doctor_command, &connect_command, &alert_command, NULL},
+        (const struct command *const[]){&run_command, &serve_command, &env_command, &secret_command,
+                                        &policy_command, &sandbox_command, &approval_command,
+                                        &ca_command, &reload_command, &status_command, &top_command,
+                                        &log_command, &alert_command, &firewall_command,
+                                        &doctor_command, &connect_command, NULL},
     .example = "eclusa secret set anthropic\n"
                "eclusa run -- claude",
 };
@@ -71,8 +72,10 @@ static enum status failure_of(const struct command *command)
 static void print_help(const struct command *command, const char *name)
 {
     printf("%s.\n\nUsage: %s%s [OPTIONS]%s%s\n", command->summary, name,
-           command->subcommands ? " COMMAND" : "", command->operands ? " " : "",
-           command->operands ? command->operands : "");
+           !command->subcommands ? ""
+           : command->run        ? " [COMMAND]"
+                                 : " COMMAND",
+           command->operands ? " " : "", command->operands ? command->operands : "");
     if (command->description)
         printf("\n%s\n", command->description);
     if (command->subcommands)
@@ -143,7 +146,7 @@ static bool read_line(struct line *line, char **arguments, struct error *error)
 static bool check_operands(const struct line *line, struct error *error)
 {
     const struct command *command = line->command;
-    if (command->subcommands) {
+    if (command->subcommands && !command->run) {
         SCOPED_BUFFER(names);
         for (const struct command *const *each = command->subcommands; *each; each++)
             buffer_printf(&names, " %s%s", (*each)->name, each[1] ? "," : "");

@@ -55,11 +55,15 @@ json_t *tell_instances(struct invocation *invocation, const char *route, const j
     return replies;
 }
 
-static bool write_record(const struct home *home, struct admin_record record, struct error *error)
+static bool write_record(struct home *home, struct admin_record record, struct error *error)
 {
+    if (chain_allows_keyless(record.action))
+        home_unlock_if_plain(home);
+    else if (!home_unlock(home, error))
+        return false;
     CLEANUP(string_free) char *path = home_file(home, AUDIT_FILE);
     CLEANUP(audit_log_close) struct audit_log audit;
-    if (!audit_log_open(&audit, path, error))
+    if (!audit_log_open(&audit, path, home, error))
         return false;
     audit_log_add_admin(&audit, record);
     return audit_log_finish(&audit, error);

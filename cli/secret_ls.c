@@ -3,6 +3,7 @@
 #include "cli/shelf.h"
 #include "common/file.h"
 #include "common/head.h"
+#include "common/log_files.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -92,20 +93,32 @@ static size_t note_use(json_t *by_name, struct slice line)
     return count;
 }
 
-static void find_last_uses(const struct home *home, json_t *by_name)
+/* Searches backwards, and takes what it reads off `*allowance`. */
+static void search_tail(const char *path, json_t *by_name, size_t *unseen, size_t *allowance)
 {
-    CLEANUP(string_free) char *path = home_file(home, AUDIT_FILE);
     CLEANUP(descriptor_close) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
     SCOPED_BUFFER(tail);
-    if (size <= 0 || lseek(fd, LARGER(size - (off_t)LOG_TAIL, 0), SEEK_SET) < 0 ||
+    if (size <= 0 || lseek(fd, LARGER(size - (off_t)*allowance, 0), SEEK_SET) < 0 ||
         !file_read_descriptor(fd, path, 2 * LOG_TAIL, &tail, &(struct error){{0}}))
         return;
-    size_t unseen = json_object_size(by_name);
+    *allowance -= SMALLER(*allowance, buffer_length(&tail));
     for (struct slice rest = buffer_slice(&tail), line;
-         unseen && slice_next_back(&rest, '\n', &line);)
+         *unseen && slice_next_back(&rest, '\n', &line);)
         if (slice_contains(line, SLICE("\"secret\":")))
-            unseen -= note_use(by_name, line);
+            *unseen -= note_use(by_name, line);
+}
+
+static void find_last_uses(const struct home *home, json_t *by_name)
+{
+    CLEANUP(string_free) char *path = home_file(home, AUDIT_FILE);
+    CLEANUP(log_files_free) struct buffer rotated = {0};
+    size_t unseen = json_object_size(by_name), allowance = LOG_TAIL;
+    search_tail(path, by_name, &unseen, &allowance);
+    if (!log_files_list(path, &rotated, &(struct error){{0}}))
+        return;
+    for (size_t i = BUFFER_COUNT(&rotated, struct log_file); i-- && unseen && allowance;)
+        search_tail(BUFFER_ITEMS(&rotated, struct log_file)[i].path, by_name, &unseen, &allowance);
 }
 
 static int compare_names(const void *left, const void *right)

@@ -9,6 +9,8 @@
 #define CA_JAVA_FILE "ca-bundle.jks"
 #define POLICY_FILE "policy.yaml"
 #define AUDIT_FILE "audit.jsonl"
+#define BOOKMARK_FILE "audit.bookmark"
+#define POLICIES_DIRECTORY "policies"
 #define INSTANCES_DIRECTORY "instances"
 #define SANDBOXES_DIRECTORY "sandboxes"
 #define SOURCES_DIRECTORY "sources"

@@ -2,6 +2,7 @@
 #include "common/file.h"
 #include "common/table.h"
 #include "common/wire.h"
+#include "policy/kept.h"
 #include "policy/limits_node.h"
 #include "policy/pause.h"
 #include "policy/preset.h"
@@ -25,6 +26,7 @@ struct loader {
     struct buffer texts; /* of every file so far, for the digest and the limit on size */
     unsigned depth, files;
     const struct file_source *source; /* NULL for the disk */
+    struct buffer *parts;             /* of its kept form; NULL if that is not wanted */
     struct error *error;
 };
 
@@ -57,6 +59,8 @@ static const struct key sections[SECTION_COUNT] = {
 };
 
 static bool read_text(struct loader *loader, const char *name, struct slice text, uint32_t profile);
+static bool read_kept(struct loader *loader, const char *path, const char *real_path,
+                      struct slice text);
 
 static void free_inclusion(struct table_entry *entry)
 {
@@ -82,6 +86,8 @@ static void note_file(struct loader *loader, const char *named, const char *real
     file.named = draft_add_text(&loader->draft, slice_of(named));
     file.real = draft_add_text(&loader->draft, slice_of(real ? real : named));
     BUFFER_PUSH(&loader->draft.tables[TABLE_FILES], file);
+    if (loader->parts && real && strcmp(named, real) != 0)
+        kept_add_link(loader->parts, named, real);
 }
 
 /* Blames the line that asked for a file, if one did. */
@@ -128,6 +134,8 @@ static bool read_source(struct loader *loader, const struct preset *preset, cons
     SCOPED_BUFFER(contents);
     if (!preset && !read_file(loader, path, &contents))
         return blame(loader, request);
+    if (!request && !loader->source && kept_is(buffer_slice(&contents)))
+        return read_kept(loader, path, real_path, buffer_slice(&contents));
 
     if (!preset)
         note_file(loader, path, real_path, digest_of(buffer_slice(&contents)));
@@ -248,6 +256,8 @@ static bool read_text(struct loader *loader, const char *name, struct slice text
         return fail(error, "%s makes the policy too large: the limit is %zu MiB in all", name,
                     YAML_SIZE_MAX / MIB);
     wire_put(&loader->texts, text);
+    if (loader->parts)
+        kept_add_text(loader->parts, name, text);
 
     CLEANUP(document_free) struct document document;
     const struct node *values[SECTION_COUNT];
@@ -265,6 +275,37 @@ static bool read_text(struct loader *loader, const char *name, struct slice text
     return read_sections(loader, values, scope) &&
            tests_read(&loader->draft, values[SECTION_TESTS], scope.file, profile, error) &&
            (!profiles || profiles->kind == NODE_NULL || read_profiles(loader, profiles, scope));
+}
+
+/* Loads it as it was loaded then. It is sound if keeping it again would give the same bytes. */
+static bool read_kept(struct loader *loader, const char *path, const char *real_path,
+                      struct slice text)
+{
+    CLEANUP(kept_close) struct kept kept;
+    SCOPED_BUFFER(parts);
+    SCOPED_BUFFER(again);
+    struct buffer *wanted = loader->parts;
+    bool read = kept_open(&kept, text);
+    loader->source = &kept.source;
+    loader->parts = &parts;
+    read = read &&
+           read_source(loader, preset_find(slice_of(kept.root)), kept.root, EVERY_PROFILE, NULL);
+    BUFFER_FOREACH(const struct slice, supplement, &kept.supplements)
+        read = read && read_text(loader, SUPPLEMENT_NAME, *supplement, EVERY_PROFILE);
+    loader->source = NULL;
+    loader->parts = NULL;
+
+    kept_format(&again, digest_of(buffer_slice(&loader->texts)), buffer_slice(&parts));
+    if (!read || !slice_equal(buffer_slice(&again), text))
+        return fail(loader->error, "%s is a kept policy that has been changed or damaged", path);
+
+    /* It is the only file that the policy now depends on. */
+    buffer_truncate(&loader->draft.tables[TABLE_FILES], 0);
+    note_file(loader, path, real_path, digest_of(text));
+    loader->parts = wanted;
+    if (wanted)
+        buffer_add(wanted, buffer_slice(&parts));
+    return true;
 }
 
 static struct loader loader_new(struct error *error)
@@ -289,10 +330,20 @@ static void loader_free(struct loader *loader)
 bool policy_compile(const char *source, const char *supplement, struct buffer *image,
                     struct error *error)
 {
+    return policy_compile_and_keep(source, supplement, image, NULL, error);
+}
+
+bool policy_compile_and_keep(const char *source, const char *supplement, struct buffer *image,
+                             struct buffer *kept, struct error *error)
+{
     CLEANUP(loader_free) struct loader loader = loader_new(error);
+    SCOPED_BUFFER(parts);
+    loader.parts = kept ? &parts : NULL;
     if (!read_source(&loader, preset_find(slice_of(source)), source, EVERY_PROFILE, NULL) ||
-        (supplement && !read_text(&loader, "command line", slice_of(supplement), EVERY_PROFILE)))
+        (supplement && !read_text(&loader, SUPPLEMENT_NAME, slice_of(supplement), EVERY_PROFILE)))
         return false;
+    if (kept)
+        kept_format(kept, digest_of(buffer_slice(&loader.texts)), buffer_slice(&parts));
     loader_finish(&loader, image);
     return true;
 }

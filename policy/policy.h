@@ -27,6 +27,11 @@ struct policy;
 MUST_USE bool policy_compile(const char *source, const char *supplement, struct buffer *image,
                              struct error *error);
 
+/* The same, and appends all of its text to `kept`, in the form that policy/kept.h describes. */
+MUST_USE bool policy_compile_and_keep(const char *source, const char *supplement,
+                                      struct buffer *image, struct buffer *kept,
+                                      struct error *error);
+
 /* Each returns a first reference. `policy_adopt` empties `image`; `policy_map` leaves `fd` open. */
 struct policy *policy_adopt(struct buffer *image);
 MUST_USE struct policy *policy_map(int fd, struct error *error);

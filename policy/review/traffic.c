@@ -2,16 +2,11 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/log_reader.h"
 #include "common/text.h"
 #include "policy/review/concern.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
-
-#define READ_SIZE (64 * KIB)
-#define LINE_SIZE_MAX (256 * KIB) /* more than the longest head can make */
-#define PREAMBLE_LINES_MAX 1000   /* before the first record */
+#define PREAMBLE_LINES_MAX 1000 /* before the first record */
 #define OPENINGS_SIZE_MAX (32 * MIB)
 #define SHOWN_PATH_MAX 300
 #define SWITCHING_PROTOCOLS 101
@@ -234,48 +229,34 @@ static void read_line(struct reader *reader, struct slice line)
     reader->records++;
 }
 
-/* Reads the whole lines in `input`. `overlong` is set while a line is being thrown away. */
-static void read_lines(struct reader *reader, struct buffer *input, bool *overlong)
+static bool end_file(struct reader *reader, const char *name, struct error *error)
 {
-    struct slice line, rest;
-    while (slice_cut(buffer_slice(input), '\n', &line, &rest)) {
-        if (!*overlong)
-            read_line(reader, line);
-        *overlong = false;
-        buffer_consume(input, line.length + 1);
-    }
-    if (buffer_length(input) > LINE_SIZE_MAX) {
-        reader->strays += !*overlong;
-        *overlong = true;
-        buffer_truncate(input, 0);
-    }
+    bool is_log = reader->records || !reader->strays;
+    reader->gaps->unreadable += reader->strays;
+    reader->records = reader->strays = 0;
+    return is_log || fail(error,
+                          "%s is not an audit log, which has one JSON record on each line, in "
+                          "UTF-8; a compressed one can be piped to \"-\"",
+                          name);
 }
 
-static bool read_file(struct reader *reader, const char *path, struct error *error)
+static bool read_files(struct reader *reader, struct error *error)
 {
-    bool piped = strcmp(path, "-") == 0, overlong = false;
-    const char *name = piped ? "the standard input" : path;
-    CLEANUP(descriptor_close) int fd = piped ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return fail_errno(error, "cannot open %s", name);
-
-    SCOPED_BUFFER(input);
-    reader->records = reader->strays = 0;
-    for (ssize_t size = 1; size && (reader->records || reader->strays <= PREAMBLE_LINES_MAX);) {
-        size = read(fd, buffer_reserve(&input, READ_SIZE), READ_SIZE);
-        if (size < 0 && errno != EINTR)
-            return fail_errno(error, "cannot read %s", name);
-        buffer_commit(&input, (size_t)LARGER(size, 0));
-        if (!size)
-            buffer_add_char(&input, '\n');
-        read_lines(reader, &input, &overlong);
+    CLEANUP(log_reader_close)
+    struct log_reader log = log_reader_open(reader->logs->paths, reader->logs->count, false);
+    struct log_line line;
+    for (enum log_step step; (step = log_reader_next(&log, &line, error)) != LOG_END;) {
+        if (step == LOG_FAILED)
+            return false;
+        if (step == LOG_LINE && line.overlong)
+            reader->strays++;
+        else if (step == LOG_LINE)
+            read_line(reader, line.text);
+        bool is_hopeless = !reader->records && reader->strays > PREAMBLE_LINES_MAX;
+        if ((step == LOG_FILE_END || is_hopeless) && !end_file(reader, log.name, error))
+            return false;
     }
-    reader->gaps->unreadable += reader->strays;
-    return reader->records || !reader->strays ||
-           fail(error,
-                "%s is not an audit log, which has one JSON record on each line, in UTF-8; "
-                "a compressed one can be piped to \"-\"",
-                name);
+    return true;
 }
 
 static void free_opening(struct table_entry *entry)
@@ -294,9 +275,8 @@ bool traffic_read(const struct traffic_logs *logs, traffic_visitor *visit, void 
     CLEANUP(reader_free)
     struct reader reader = {.logs = logs, .visit = visit, .context = context, .gaps = gaps};
     *gaps = (struct traffic_gaps){0};
-    for (size_t i = 0; i < logs->count; i++)
-        if (!read_file(&reader, logs->paths[i], error))
-            return false;
+    if (!read_files(&reader, error))
+        return false;
     settle_openings(&reader, 0);
     return true;
 }

@@ -13,7 +13,7 @@
 #include "policy/decide.h"
 
 struct traffic_logs {
-    const char *const *paths; /* oldest first, as a request may span two; "-" is stdin */
+    const char *const *paths; /* oldest first, as `log_reader_open` takes them */
     size_t count;
     const struct geo_dbs *dbs; /* for what a record lacks; may be NULL */
     fact_set facts;            /* that they hold */

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/json_line.h"
+#include "common/log_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,12 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LINE_START SLICE("{\"seq\":")
 #define FINISH_TIME (3 * SECOND)
-
-/* The usual record, and the longest: a whole target of bytes that need escaping. */
-#define SHORT_TAIL (4 * KIB)
-#define LONG_TAIL (256 * KIB)
 
 static bool reopen(struct audit_log *log, struct error *error)
 {
@@ -36,16 +32,25 @@ static bool reopen(struct audit_log *log, struct error *error)
     return log->fd >= 0 || fail_errno(error, "cannot open the audit log %s", log->path);
 }
 
-bool audit_log_open(struct audit_log *log, const char *path, struct error *error)
+bool audit_log_open(struct audit_log *log, const char *path, const struct home *home,
+                    struct error *error)
 {
-    *log = (struct audit_log){.path = slice_to_string(slice_of(path)), .fd = -1};
-    return reopen(log, error);
+    *log = (struct audit_log){.path = slice_to_string(slice_of(path)), .fd = -1, .bookmark_fd = -1};
+    if ((home->keyring.is_open && !chain_open(&log->chain, &home->keyring, error)) ||
+        !reopen(log, error))
+        return false;
+    if (log->regular)
+        log->bookmark_fd = bookmark_open(home, path, error);
+    return !log->regular || log->bookmark_fd >= 0;
 }
 
 void audit_log_close(struct audit_log *log)
 {
-    if (log->path)
+    if (log->path) {
         descriptor_close(&log->fd);
+        descriptor_close(&log->bookmark_fd);
+    }
+    chain_close(&log->chain);
     string_free(&log->path);
     buffer_free(&log->pending);
     buffer_free(&log->partial);
@@ -78,6 +83,8 @@ void audit_log_add_admin(struct audit_log *log, struct admin_record record)
     json_line_begin(out, clock_wall(), id, "admin");
     json_line_string(out, "actor", user ? user->pw_name : number);
     json_line_string(out, "action", record.action);
+    if (record.dropped_through)
+        json_line_number(out, "dropped_through", record.dropped_through);
     json_line_string(out, "sandbox", record.sandbox);
     if (record.secret) {
         json_line_text(out, "secret", record.secret->name);
@@ -92,41 +99,16 @@ void audit_log_add_admin(struct audit_log *log, struct admin_record record)
     json_line_end(out);
 }
 
-/* Appends the pending records as lines that start with their `seq`, and returns the last. */
-static uint64_t number_pending(const struct audit_log *log, struct buffer *lines)
+/* Appends the pending records as lines, and returns the head that they lead to. */
+static struct chain_head link_pending(struct audit_log *log, struct chain_marks marks,
+                                      struct buffer *lines)
 {
-    uint64_t seq = log->seq;
+    struct chain_head head = log->head;
     struct slice rest = buffer_slice(&log->pending), record;
-    buffer_reserve(lines, rest.length + rest.length / 8);
-    while (slice_cut(rest, '\n', &record, &rest)) {
-        buffer_add(lines, LINE_START);
-        buffer_add_number(lines, ++seq);
-        buffer_add_char(lines, ',');
-        buffer_add(lines, slice_after(record, 1));
-        buffer_add_char(lines, '\n');
-    }
-    return seq;
-}
-
-/* Looks for the last `seq` in the final `size` bytes. Sets `torn` if they end in mid-line. */
-static bool read_tail(struct audit_log *log, off_t end, size_t size, bool *torn)
-{
-    SCOPED_BUFFER(tail);
-    size = (size_t)SMALLER((off_t)size, end);
-    ssize_t count = pread(log->fd, buffer_reserve(&tail, size), size, end - (off_t)size);
-    buffer_commit(&tail, count > 0 ? (size_t)count : 0);
-
-    struct slice rest = buffer_slice(&tail), line, number;
-    *torn = rest.length && !slice_ends_with(rest, SLICE("\n"));
-    while (slice_next_back(&rest, '\n', &line)) {
-        uint64_t seq;
-        if (slice_skip(&line, LINE_START) && slice_cut(line, ',', &number, &line) &&
-            slice_to_number(number, INT64_MAX, &seq)) {
-            log->seq = LARGER(log->seq, seq);
-            return true;
-        }
-    }
-    return false;
+    buffer_reserve(lines, rest.length + rest.length / 4);
+    for (const struct chain_marks *first = &marks; slice_cut(rest, '\n', &record, &rest);)
+        chain_append(&log->chain, &head, TAKE(first), record, lines);
+    return head;
 }
 
 static enum audit_result failed(const struct audit_log *log, struct error *error)
@@ -138,52 +120,84 @@ static enum audit_result failed(const struct audit_log *log, struct error *error
 static enum audit_result append_locked(struct audit_log *log, struct error *error)
 {
     struct stat status;
-    if (fstat(log->fd, &status) != 0)
+    struct audit_tail tail = {0};
+    if (fstat(log->fd, &status) != 0 ||
+        (status.st_size != log->end &&
+         !audit_tail_read(log->fd, status.st_size, log->bookmark_fd, &log->head, &tail)))
         return failed(log, error);
 
     SCOPED_BUFFER(lines);
-    bool torn = false;
-    if (status.st_size != log->end && !read_tail(log, status.st_size, SHORT_TAIL, &torn))
-        read_tail(log, status.st_size, LONG_TAIL, &torn);
-    if (torn)
+    if (tail.is_torn)
         buffer_add_char(&lines, '\n');
-
-    uint64_t last = number_pending(log, &lines);
+    struct chain_head head = link_pending(log, tail.marks, &lines);
     if (!file_write_all(log->fd, buffer_slice(&lines))) {
         failed(log, error);
         if (ftruncate(log->fd, status.st_size) != 0)
             log->end = -1; /* what got through is met as a torn line */
         return AUDIT_FAILED;
     }
-    log->seq = last;
+    log->head = head;
     log->end = status.st_size + (off_t)buffer_length(&lines);
+    bookmark_write(log->bookmark_fd, &head);
     buffer_free(&log->pending);
     return AUDIT_WRITTEN;
 }
 
-/* After the file has been renamed or removed, records go to a new one under its name. */
-static bool was_replaced(const struct audit_log *log)
+static enum audit_result lock_failed(const struct audit_log *log, struct error *error)
 {
-    struct stat named, held;
-    return stat(log->path, &named) != 0 || fstat(log->fd, &held) != 0 ||
-           named.st_ino != held.st_ino || named.st_dev != held.st_dev;
+    return errno == EWOULDBLOCK ? AUDIT_BUSY : failed(log, error);
 }
 
-static enum audit_result flush_to_file(struct audit_log *log, struct error *error)
+/* After the file has been renamed or removed, records go to a new one under its name. */
+static enum audit_result append(struct audit_log *log, struct error *error)
 {
-    if (was_replaced(log) && !reopen(log, error))
+    if (log_was_replaced(log->path, log->fd) && !reopen(log, error))
         return AUDIT_FAILED;
     if (flock(log->fd, LOCK_EX | LOCK_NB) != 0)
-        return errno == EWOULDBLOCK ? AUDIT_BUSY : failed(log, error);
+        return lock_failed(log, error);
     enum audit_result result = append_locked(log, error);
     flock(log->fd, LOCK_UN);
+    return result;
+}
+
+/* A file is removed only once the log says so. A log that cannot be rotated just grows. */
+static enum audit_result rotate(struct audit_log *log, struct error *error)
+{
+    CLEANUP(log_files_free) struct buffer expired = {0};
+    struct admin_record record = {.action = ROTATION_ACTION, .actor = getuid()};
+    struct error trouble;
+    bool renamed = rotation_rename(log->path, log->head.seq, &trouble);
+    if (!renamed && !log->rotation_fails)
+        report("warning: %s", trouble.message);
+    log->rotation_fails = !renamed;
+    if (!renamed)
+        return AUDIT_WRITTEN;
+
+    record.dropped_through = rotation_find_expired(log->path, &log->rotation, &expired);
+    audit_log_add_admin(log, record);
+    enum audit_result result = append(log, error);
+    if (result == AUDIT_WRITTEN)
+        rotation_remove(&expired);
+    return result;
+}
+
+/* The bookmark's lock holds across a rename, which the file's own cannot. */
+static enum audit_result flush_to_file(struct audit_log *log, struct error *error)
+{
+    if (flock(log->bookmark_fd, LOCK_EX | LOCK_NB) != 0)
+        return lock_failed(log, error);
+    enum audit_result result = append(log, error);
+    if (result == AUDIT_WRITTEN && log->rotation.size && log->end >= log->rotation.size)
+        result = rotate(log, error);
+    flock(log->bookmark_fd, LOCK_UN);
     return result;
 }
 
 /* Stdout is shared, so it cannot be made non-blocking. Once writable, it takes PIPE_BUF bytes. */
 static enum audit_result flush_to_stream(struct audit_log *log, struct error *error)
 {
-    log->seq = number_pending(log, &log->partial);
+    struct chain_marks marks = {.start = log->head.linked ? START_NONE : START_STREAM};
+    log->head = link_pending(log, marks, &log->partial);
     buffer_free(&log->pending);
     while (buffer_length(&log->partial)) {
         struct slice piece = slice_first(buffer_slice(&log->partial), PIPE_BUF);

@@ -1,11 +1,12 @@
 /*
  * The audit log's file. Any number of processes append to one: each takes the file's lock, carries
- * on from the last line's `seq`, and writes a whole batch or nothing. Nothing here waits.
+ * on from the last line's `seq` and `chain`, and writes a whole batch or nothing. Nothing here
+ * waits.
  */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/error.h"
+#include "proxy/keeper/audit_rotation.h"
+#include "proxy/keeper/audit_tail.h"
 #include "secrets/secret.h"
 
 #include <sys/types.h>
@@ -18,8 +19,12 @@ struct audit_log {
     bool regular;          /* a file, as opposed to a pipe or a device */
     struct buffer pending; /* records that have no `seq` yet */
     struct buffer partial; /* numbered lines that a pipe has not taken */
-    uint64_t seq;
-    off_t end; /* of the file, as we last left it */
+    off_t end;             /* of the file, as we last left it */
+    struct chain chain;    /* may have no key */
+    struct chain_head head;
+    int bookmark_fd;
+    struct rotation rotation; /* none, unless whoever opened the log sets it */
+    bool rotation_fails;
 };
 
 enum audit_result {
@@ -28,8 +33,9 @@ enum audit_result {
     AUDIT_FAILED,
 };
 
-/* Close the log in any case. */
-MUST_USE bool audit_log_open(struct audit_log *log, const char *path, struct error *error);
+/* Close the log in any case. Unless the home is unlocked, records are marked as keyless. */
+MUST_USE bool audit_log_open(struct audit_log *log, const char *path, const struct home *home,
+                             struct error *error);
 void audit_log_close(struct audit_log *log);
 
 /* Queues a worker's records. False, with nothing queued, if they are not lines of plain text. */
@@ -38,6 +44,7 @@ MUST_USE bool audit_log_add(struct audit_log *log, struct slice records);
 /* Whatever is NULL is left out. */
 struct admin_record {
     const char *action;
+    uint64_t dropped_through; /* the last `seq` that retention removes, or 0 */
     uid_t actor;
     const char *sandbox;
     const struct secret *secret;

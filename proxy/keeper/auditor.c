@@ -61,7 +61,15 @@ bool auditor_open(struct error *error)
                                                        : path_absolute(given);
     flush_task.run = flush;
     timer_init(&retry_timer, &flush_task);
-    return audit_log_open(&audit, path, error);
+    if (!audit_log_open(&audit, path, keeper.home, error))
+        return false;
+    return keeper.settings->run || rotation_settle(&keeper.settings->rotation, audit.regular,
+                                                   auditor_is_elsewhere(), &audit.rotation, error);
+}
+
+void auditor_forget(void)
+{
+    chain_close(&audit.chain);
 }
 
 void auditor_brief(struct channel *worker)

@@ -71,6 +71,18 @@ bool home_unlock(struct home *home, struct error *error)
     return true;
 }
 
+void home_unlock_if_plain(struct home *home)
+{
+    SECRET_BUFFER(text);
+    struct key_file file;
+    struct error ignored;
+    if (keyring_exists(home->directory) &&
+        file_read(home->master_key_file, KEY_FILE_MAX, &text, &ignored) &&
+        key_file_parse(buffer_slice(&text), &file) && file.way == KEY_PLAIN &&
+        !home_unlock(home, &ignored))
+        keyring_wipe(&home->keyring);
+}
+
 void home_close(struct home *home)
 {
     string_free(&home->directory);

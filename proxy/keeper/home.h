@@ -21,6 +21,9 @@ void home_locate_usual(struct home *home);
 
 /* Opens the keys, making the home if it is new. Does nothing if they are open. */
 MUST_USE bool home_unlock(struct home *home, struct error *error);
+
+/* The same, only if the keys exist and need no passphrase, command or credential. */
+void home_unlock_if_plain(struct home *home);
 void home_close(struct home *home);
 
 /* The path of one of its files, which the caller frees. */

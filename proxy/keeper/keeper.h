@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proxy/keeper/alert_settings.h"
+#include "proxy/keeper/audit_rotation.h"
 #include "proxy/keeper/home.h"
 #include "proxy/keeper/listener.h"
 #include "sandbox/sandbox.h"
@@ -33,6 +34,7 @@ struct serve_settings {
     const char *audit;  /* NULL: the home's file */
     const char *config; /* the file that declares sandboxes, or NULL */
     bool watch;         /* the policy's files */
+    struct rotation rotation;
     struct strings listeners, transparent, dns, resolvers, upstream_cas, geo_dbs;
     const char *metrics; /* or NULL */
     struct alert_settings alerts;

@@ -65,6 +65,7 @@ static _Noreturn void run_compiler(int *fds, int count, bool wants_diff)
     rules_forget_secrets();
     residents_forget();
     signer_forget();
+    auditor_forget();
     if (!keep_only(fds, count))
         _exit(2);
     alarm(COMPILE_SECONDS_MAX);

@@ -3,6 +3,7 @@
 #include "policy/image.h"
 #include "policy/preset.h"
 #include "proxy/keeper/approvals.h"
+#include "proxy/keeper/archive.h"
 #include "proxy/keeper/state.h"
 #include "secrets/store.h"
 
@@ -123,9 +124,14 @@ bool rules_compile(const char *source, int fd, struct error *error)
 {
     SCOPED_BUFFER(image);
     const struct run_settings *run = keeper.settings->run;
-    return policy_compile(source, run ? run->supplement : NULL, &image, error) &&
-           (file_write_all(fd, buffer_slice(&image)) ||
-            fail_errno(error, "cannot keep the policy"));
+    SCOPED_BUFFER(kept);
+    if (!policy_compile_and_keep(source, run ? run->supplement : NULL, &image, &kept, error))
+        return false;
+    /* A full disk must not keep a narrower policy out. */
+    struct error trouble;
+    if (!archive_add(keeper.home, buffer_slice(&kept), &trouble))
+        report("warning: no copy of the policy is kept: %s", trouble.message);
+    return file_write_all(fd, buffer_slice(&image)) || fail_errno(error, "cannot keep the policy");
 }
 
 /* A run guards the files that its policy had when it began, and cannot guard more. */
@@ -171,9 +177,9 @@ bool rules_load(struct error *error)
 {
     CLEANUP(string_free) char *source = home_policy_source(keeper.home, keeper.settings->policy);
     CLEANUP(descriptor_close) int fd = rules_new_image(error);
-    return fd >= 0 && rules_compile(source, fd, error) &&
+    return fd >= 0 &&
            store_read(keeper.home->directory, &keeper.home->keyring, &keeper.store, error) &&
-           rules_put_in_force(&fd, &source, NULL, error);
+           rules_compile(source, fd, error) && rules_put_in_force(&fd, &source, NULL, error);
 }
 
 void rules_forget_secrets(void)

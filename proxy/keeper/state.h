@@ -332,6 +332,7 @@ const char *network_given_resolvers(void); /* separated by commas; empty for the
 
 MUST_USE bool auditor_open(struct error *error);
 void auditor_brief(struct channel *worker);
+void auditor_forget(void); /* wipes the chain's key */
 MUST_USE bool auditor_add(struct slice records);
 void auditor_add_admin(struct admin_record record);
 const char *auditor_path(void);

@@ -48,6 +48,7 @@ def test_a_request_gets_one_record_with_every_field(eclusa, origin, serve):
     time = datetime.datetime.strptime(record.pop("time"), "%Y-%m-%dT%H:%M:%S.%f%z")
     assert abs(time - began) < datetime.timedelta(minutes=5)
     assert record.pop("seq") and record.pop("id") and record.pop("duration_ms") >= 0
+    assert len(record.pop("chain")) == 32
     assert record == {
         "kind": "http", "sandbox": "default", "profile": "default", "client": client,
         "method": "POST", "scheme": "https", "host": "api.test", "port": origin.port,

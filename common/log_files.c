@@ -1,0 +1,95 @@
+#include "common/log_files.h"
+
+#include "common/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define NAME_DIGITS 12
+
+DEFINE_CLEANUP(DIR, closedir)
+
+char *log_file_name(const char *log, uint64_t last_seq)
+{
+    return string_format("%s.%0*" PRIu64, log, NAME_DIGITS, last_seq);
+}
+
+bool log_take_seq(struct slice *line, uint64_t *seq)
+{
+    struct slice number;
+    return slice_skip(line, SLICE(LOG_LINE_START)) && slice_cut(*line, ',', &number, line) &&
+           slice_to_number(number, INT64_MAX, seq);
+}
+
+uint64_t log_file_first_seq(int fd)
+{
+    char start[sizeof LOG_LINE_START + 20];
+    ssize_t count = pread(fd, start, sizeof start, 0);
+    uint64_t seq;
+    return count > 0 && log_take_seq(&(struct slice){start, (size_t)count}, &seq) ? seq : 0;
+}
+
+bool log_was_replaced(const char *log, int fd)
+{
+    struct stat named, held;
+    return stat(log, &named) != 0 || fstat(fd, &held) != 0 || !is_same_file(&named, &held);
+}
+
+static int compare_ages(const void *left, const void *right)
+{
+    const struct log_file *a = left, *b = right;
+    if (a->first_seq != b->first_seq)
+        return a->first_seq < b->first_seq ? -1 : 1;
+    if (a->status.st_mtime != b->status.st_mtime)
+        return a->status.st_mtime < b->status.st_mtime ? -1 : 1;
+    return strcmp(a->path, b->path);
+}
+
+/* `suffix` is what a neighbour's name has after the log's. */
+static void consider(const char *log, struct slice suffix, struct buffer *files)
+{
+    struct slice digits = suffix;
+    uint64_t number;
+    bool dotted = slice_skip(&digits, SLICE("."));
+    if (!(dotted || slice_skip(&digits, SLICE("-"))) ||
+        !slice_to_number(digits, INT64_MAX, &number))
+        return;
+
+    CLEANUP(string_free) char *path = string_format("%s%.*s", log, SLICE_ARGS(suffix));
+    struct log_file file = {.last_seq = dotted && digits.length == NAME_DIGITS ? number : 0};
+    if (stat(path, &file.status) != 0 || !S_ISREG(file.status.st_mode))
+        return;
+    CLEANUP(descriptor_close) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    file.first_seq = log_file_first_seq(fd);
+    file.path = TAKE(path);
+    BUFFER_PUSH(files, file);
+}
+
+bool log_files_list(const char *log, struct buffer *files, struct error *error)
+{
+    CLEANUP(string_free) char *parent = path_parent(log);
+    CLEANUP(closedir_at) DIR *directory = opendir(parent);
+    if (!directory)
+        return errno == ENOENT || fail_errno(error, "cannot look for rotated logs in %s", parent);
+
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        struct slice name = slice_of(entry->d_name);
+        if (slice_skip(&name, slice_of(basename(log))))
+            consider(log, name, files);
+    }
+    if (files->data)
+        qsort(files->data, BUFFER_COUNT(files, struct log_file), sizeof(struct log_file),
+              compare_ages);
+    return true;
+}
+
+void log_files_free(struct buffer *files)
+{
+    BUFFER_FOREACH(struct log_file, file, files)
+        free(file->path);
+    buffer_free(files);
+}
