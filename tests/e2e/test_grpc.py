@@ -56,8 +56,9 @@ class Service:
     def hold(self, message, context):
         over = threading.Event()
         context.add_callback(over.set)
+        context.add_callback(lambda: self.endings.put(True))  # a cancelled call may not resume
         yield b"%d" % min(context.time_remaining(), 1000)
-        self.endings.put(over.wait(PATIENCE))
+        over.wait(2 * PATIENCE)
 
     def join(self, messages, context):
         self._note(context)

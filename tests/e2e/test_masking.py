@@ -173,7 +173,7 @@ def test_the_origin_is_offered_only_what_can_be_read(start, offered, passed):
 def test_a_reply_that_cannot_be_read_is_refused(start, status, headers):
     client, server, _ = start()()
 
-    server.reply(KEY, status, headers)
+    server.send_head(f"HTTP/1.1 {status}", {**headers, "Content-Length": len(KEY)})
 
     reply = client.read_message()
     assert reply.refusal == (502, "upstream_error") and "mask: false" in reply.explanation
