@@ -1,5 +1,6 @@
 #include "secrets/mask.h"
 
+#include "common/scan.h"
 #include "common/text.h"
 #include "common/wire.h"
 
@@ -8,7 +9,8 @@
 
 #define SAMPLE_SIZE_MAX sizeof(uint64_t)
 #define ANCHOR_MAX 40
-#define FILTER_BITS 14
+#define FILTER_BITS 15
+#define SAMPLES_AT_ONCE 8
 #define ESCAPE_LENGTH_MAX (sizeof "\\u0000" - 1)
 
 /* A token's start is often common knowledge, and a sample that hits takes longer than one that does
@@ -239,24 +241,43 @@ static unsigned look_around(const struct mask *mask, char *text, size_t length, 
     return found;
 }
 
+static inline bool is_suspect(const struct mask *mask, uint64_t sample)
+{
+    size_t index = filter_index(sample);
+    return mask->filter[index / 64] >> index % 64 & 1;
+}
+
+/* Steps over all samples that are plainly innocent, as long as whole words can be read. */
+static size_t skip_innocent(const struct mask *mask, const char *text, size_t length, size_t at)
+{
+    const size_t step = mask->step, span = (SAMPLES_AT_ONCE - 1) * step + SAMPLE_SIZE_MAX;
+    for (; at + span <= length; at += SAMPLES_AT_ONCE * step)
+#pragma GCC unroll 8
+        for (size_t i = 0; i < SAMPLES_AT_ONCE; i++)
+            if (is_suspect(mask, sample_at(mask, text + at + i * step, SAMPLE_SIZE_MAX)))
+                return at + i * step;
+    return at;
+}
+
 unsigned mask_apply(const struct mask *mask, char *text, size_t length)
 {
     unsigned found = 0;
-    for (size_t at = 0; at + mask->sample_size <= length; at += mask->step) {
-        size_t index = filter_index(sample_at(mask, text + at, length - at));
-        if (mask->filter[index / 64] >> index % 64 & 1)
+    for (size_t at = 0; (at = skip_innocent(mask, text, length, at)) + mask->sample_size <= length;
+         at += mask->step)
+        if (is_suspect(mask, sample_at(mask, text + at, length - at)))
             found += look_around(mask, text, length, at);
-    }
     return found;
 }
 
 size_t mask_open_tail(const struct mask *mask, struct slice text)
 {
-    size_t tail = 0, most = SMALLER(text.length, mask->reach);
-    for (; tail < most; tail++) {
-        uint8_t c = (uint8_t)text.data[text.length - 1 - tail];
-        if (c < ' ' && c != '\t')
-            break;
+    struct slice tail = slice_after(text, text.length - SMALLER(text.length, mask->reach));
+    for (size_t at = 0; (at += scan_for_control(slice_after(tail, at))) < tail.length;) {
+        char control = tail.data[at++];
+        if (control != '\t' && control != 0x7f) {
+            tail = slice_after(tail, at);
+            at = 0;
+        }
     }
-    return tail;
+    return tail.length;
 }
