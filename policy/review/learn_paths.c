@@ -318,7 +318,7 @@ bool path_is_learnable(const struct path *path)
 static struct branch *sprout(struct slice keys, const bool *pinned, bool writes,
                              struct branch **leaf)
 {
-    struct slice key;
+    struct slice key = {0};
     struct branch *branch = *leaf = allocate(sizeof *branch);
     slice_next(&keys, '/', &key);
     branch->key = slice_to_string(key);

@@ -35,7 +35,7 @@ static void add(struct family family, const char *value, uint64_t number)
 
 static void add_single(struct buffer *out, const char *name, uint64_t number, const char *help)
 {
-    add(begin(out, name, NULL, help), NULL, number);
+    add(begin(out, name, NULL, help), "", number);
 }
 
 #define DURATION "eclusa_request_duration_seconds"
