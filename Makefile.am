@@ -19,6 +19,7 @@ eclusa_SOURCES = \
 	cli/ca_status.c \
 	cli/clerk.c \
 	cli/command.h \
+	cli/completion.c cli/completion.h \
 	cli/connect.c \
 	cli/declared.c cli/declared.h \
 	cli/diff_markdown.c \
@@ -44,6 +45,7 @@ eclusa_SOURCES = \
 	cli/log_summary.c \
 	cli/log_verify.c \
 	cli/main.c \
+	cli/manual.c cli/manual.h \
 	cli/operate.c \
 	cli/options.c cli/options.h \
 	cli/order.c cli/order.h \
@@ -75,6 +77,7 @@ eclusa_SOURCES = \
 	cli/secret_source.c cli/secret_source.h \
 	cli/serve.c cli/serve.h \
 	cli/shelf.c cli/shelf.h \
+	cli/system_service.c cli/system_service.h \
 	cli/top.c cli/top.h \
 	cli/top_call.c cli/top_call.h \
 	cli/top_deed.c \
@@ -301,6 +304,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/keeper.c proxy/keeper/keeper.h \
 	proxy/keeper/ledger.c \
 	proxy/keeper/listener.c proxy/keeper/listener.h \
+	proxy/keeper/manager.c proxy/keeper/manager.h \
 	proxy/keeper/messenger.c \
 	proxy/keeper/metrics.c \
 	proxy/keeper/network.c \
@@ -432,3 +436,5 @@ CLEANFILES = preset_texts.c $(EXTRA_PROGRAMS) bench/chart.svg
 EXTRA_DIST = $(PRESETS) README.md docs examples scripts tests/e2e tests/clients
 EXTRA_DIST += deploy
 EXTRA_DIST += bench/README.md bench/conf $(srcdir)/bench/*.py
+
+include packaging/local.am

@@ -33,6 +33,8 @@ PKG_CHECK_MODULES([NCURSES], [ncursesw >= 6])
 AC_ARG_VAR([PYTHON], [the Python 3 that runs the tests and the benchmark])
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin:$PATH])
 
+AC_ARG_VAR([PYTEST_FLAGS], [which end-to-end tests `make check` runs, if not all])
+
 # ADD_IF_ACCEPTED(VARIABLE, FLAGS) appends the flags if a program builds with them, unwarned.
 AC_DEFUN([ADD_IF_ACCEPTED], [
     AC_MSG_CHECKING([whether $CC accepts $2])

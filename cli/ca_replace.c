@@ -4,6 +4,7 @@
 #include "certs/vet.h"
 #include "cli/ca.h"
 #include "cli/prompt.h"
+#include "cli/system_service.h"
 #include "common/file.h"
 
 #define OVERLAP_DEFAULT (7 * DAY)
@@ -115,7 +116,8 @@ static bool save(const struct home *home, struct change *change, bool *published
 static enum status commit(struct invocation *invocation, struct change *change)
 {
     bool published, all_took;
-    if (!home_unlock(&invocation->home, &invocation->error) ||
+    if (!system_service_enter(&invocation->home, &invocation->error) ||
+        !home_unlock(&invocation->home, &invocation->error) ||
         !save(&invocation->home, change, &published, &invocation->error))
         return STATUS_FAILED;
 
@@ -252,5 +254,6 @@ const struct command ca_import_command = {
              take_host, &hosts, .repeats = true},
             {0},
         },
+    .as_root = BEGINS_AS_ROOT,
     .run = import,
 };

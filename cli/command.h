@@ -21,6 +21,15 @@ struct invocation {
     struct error error; /* printed, if it is set, when the command fails */
 };
 
+/* What a command does when root runs it where the system's service is installed. */
+enum as_root {
+    BECOMES_SERVICE,
+    IS_SERVICE,     /* the same, with the service's configuration file */
+    BEGINS_AS_ROOT, /* for files of root's; then it calls `system_service_enter` */
+    POLICY_AS_ROOT, /* the same, if its policy is one of those */
+    NEEDS_OTHER_HOME,
+};
+
 struct command {
     const char *name;
     const char *summary;
@@ -34,6 +43,7 @@ struct command {
     bool needs_no_home;                    /* it runs inside a sandbox, whose user may have none */
     bool runs_another;        /* so its first operand ends its options, and it fails with 125 */
     const char **config_file; /* where one of the options puts the name of a file of more */
+    enum as_root as_root;
     enum status (*run)(struct invocation *);
 };
 

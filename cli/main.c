@@ -2,7 +2,10 @@
 #include "cell/init.h"
 #include "cell/note.h"
 #include "cli/alert.h"
+#include "cli/completion.h"
+#include "cli/manual.h"
 #include "cli/passphrase.h"
+#include "cli/system_service.h"
 #include "cli/top.h"
 #include "common/text.h"
 #include "proxy/keeper/clerk_protocol.h"
@@ -168,22 +171,22 @@ static enum status run(const struct line *line)
         .operand_count = line->operands.count,
         .actor = getuid(),
     };
-    struct error error;
     enum status status = failure_of(command);
 
+    if (command->as_root == IS_SERVICE && !*command->config_file)
+        *command->config_file = system_service_config(home_directory);
     if ((!command->config_file || !*command->config_file ||
-         options_read_file(tables, *command->config_file, &error)) &&
+         options_read_file(tables, *command->config_file, &invocation.error)) &&
         (command->needs_no_home ||
-         home_locate(&invocation.home, home_directory, master_key_file, &error))) {
-        invocation.home.passphrase = passphrase_source_of(&usual_passphrase, &invocation.home,
-                                                          invocation.home.master_key_file);
+         system_service_locate(&invocation, command, home_directory, master_key_file))) {
         options_take_fallbacks(or_none(command->options));
         options_take_fallbacks(or_none(command->more_options));
         status = command->run(&invocation);
-        error = invocation.error;
     }
-    if (status == failure_of(command) && error.message[0])
-        report("%s", error.message);
+    if (status == failure_of(command) && invocation.error.message[0]) {
+        report("%s", invocation.error.message);
+        system_service_explain(&invocation.error);
+    }
     home_close(&invocation.home);
     return status;
 }
@@ -193,6 +196,12 @@ static enum status dispatch(char **arguments)
     static struct line line = {.command = &root};
     struct error error;
     buffer_add_string(&line.name, root.name);
+
+    struct option *const shared[] = {common_options, help_options, NULL};
+    if (arguments[0] && strcmp(arguments[0], COMPLETE_COMMAND) == 0)
+        return completion_print(&root, shared, arguments + 1);
+    if (arguments[0] && strcmp(arguments[0], MANUAL_COMMAND) == 0)
+        return manual_write(&root, shared, arguments[1]);
 
     bool is_read = read_line(&line, arguments, &error);
     if (is_read && line.command == &root && !wants_help && !wants_version &&

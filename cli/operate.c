@@ -1,5 +1,6 @@
 /* eclusa reload and status, and how any command tells the running instances of a change. */
 #include "cli/diff_print.h"
+#include "cli/system_service.h"
 
 #include <stdio.h>
 
@@ -203,7 +204,8 @@ static enum status status(struct invocation *invocation)
     else
         print_line("home %s", invocation->home.directory);
     if (!json_array_size(replies)) {
-        report("no instance is running; start one with `eclusa serve`");
+        report("no instance is running; start one with `%s`",
+               system_service_is_chosen() ? "systemctl start eclusa" : "eclusa serve");
         return STATUS_NO;
     }
 

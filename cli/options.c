@@ -183,22 +183,31 @@ void options_take_fallbacks(struct option *table)
             abort();
 }
 
+bool option_needs_value(const struct option *option)
+{
+    return option->value && !value_is_optional(option);
+}
+
+void option_describe(const struct option *option, struct buffer *usage, struct buffer *help)
+{
+    if (option->letter)
+        buffer_printf(usage, "-%c, ", option->letter);
+    buffer_printf(usage, "--%s", option->name);
+    if (option->value)
+        buffer_printf(usage, "%s%s", value_is_optional(option) ? "" : " ", option->value);
+    buffer_printf(help, "%s%s", option->help, option->repeats ? " (repeatable)" : "");
+    if (option->fallback)
+        buffer_printf(help, " (default %s)", option->fallback);
+}
+
 void options_print(const struct option *table)
 {
     for (; table->name; table++) {
         if (!table->help)
             continue;
         SCOPED_BUFFER(usage);
-        if (table->letter)
-            buffer_printf(&usage, "-%c, ", table->letter);
-        buffer_printf(&usage, "--%s", table->name);
-        if (table->value)
-            buffer_printf(&usage, "%s%s", value_is_optional(table) ? "" : " ", table->value);
-        printf("  %-*s %s", HELP_COLUMN, buffer_string(&usage), table->help);
-        if (table->repeats)
-            printf(" (repeatable)");
-        if (table->fallback)
-            printf(" (default %s)", table->fallback);
-        printf("\n");
+        SCOPED_BUFFER(help);
+        option_describe(table, &usage, &help);
+        printf("  %-*s %s\n", HELP_COLUMN, buffer_string(&usage), buffer_string(&help));
     }
 }

@@ -43,5 +43,9 @@ MUST_USE bool options_take(struct option *const *tables, char ***arguments, stru
 MUST_USE bool options_read_file(struct option *const *tables, const char *path,
                                 struct error *error);
 
+/* Appends "-t, --token VALUE", and the help with its remarks. */
+void option_describe(const struct option *option, struct buffer *usage, struct buffer *help);
+bool option_needs_value(const struct option *option);
+
 void options_take_fallbacks(struct option *table);
 void options_print(const struct option *table);

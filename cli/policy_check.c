@@ -66,5 +66,6 @@ const struct command policy_check_command = {
             JSON_OPTION(&wants_json),
             {0},
         },
+    .as_root = POLICY_AS_ROOT,
     .run = run_check,
 };

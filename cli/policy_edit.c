@@ -308,6 +308,7 @@ const struct command policy_init_command = {
     .operands_max = 1,
     .example = "eclusa policy init locked-down --policy egress.yaml",
     .options = (struct option[]){FILE_OPTION, {0}},
+    .as_root = POLICY_AS_ROOT,
     .run = init,
 };
 
@@ -318,6 +319,7 @@ const struct command policy_reset_command = {
     .operands_max = 1,
     .example = "eclusa policy reset",
     .options = (struct option[]){FILE_OPTION, {"force", NULL, NULL, take_flag, &ignored}, {0}},
+    .as_root = POLICY_AS_ROOT,
     .run = reset,
 };
 
@@ -337,6 +339,7 @@ const struct command policy_allow_command = {
             {"tunnel", NULL, "pass the bytes unread, as ssh needs", take_flag, &tunnel},
             WHERE_OPTIONS,
             {0}},
+    .as_root = POLICY_AS_ROOT,
     .run = allow,
 };
 
@@ -348,6 +351,7 @@ const struct command policy_deny_command = {
     .operands_max = SIZE_MAX,
     .example = "eclusa policy deny api.github.com --method DELETE",
     .options = (struct option[]){RULE_OPTIONS, WHERE_OPTIONS, {0}},
+    .as_root = POLICY_AS_ROOT,
     .run = deny,
 };
 
@@ -359,6 +363,7 @@ const struct command policy_include_command = {
     .operands_max = 1,
     .example = "eclusa policy include github-write",
     .options = (struct option[]){WHERE_OPTIONS, {0}},
+    .as_root = POLICY_AS_ROOT,
     .run = include,
 };
 
@@ -375,5 +380,6 @@ const struct command policy_rm_command = {
                                  {"resource", "HOST", NULL, take_list, &hosts, .repeats = true},
                                  WHERE_OPTIONS,
                                  {0}},
+    .as_root = POLICY_AS_ROOT,
     .run = rm,
 };

@@ -2,6 +2,7 @@
 
 #include "cell/trail.h"
 #include "cli/diff_print.h"
+#include "cli/system_service.h"
 #include "common/file.h"
 #include "policy/preset.h"
 #include "policy/review/diff.h"
@@ -47,7 +48,7 @@ static bool take_locks(struct policy_file *file, struct error *error)
 {
     CLEANUP(string_free) char *projects = home_file(file->home, PROJECTS_DIRECTORY);
     CLEANUP(string_free) char *directory = path_parent(file->real_path);
-    bool has_had_runs = file_exists(projects);
+    bool has_had_runs = !system_service_is_chosen() && file_exists(projects);
     if (has_had_runs && (file->home_lock = directory_lock(projects, error)) < 0)
         return false;
     file->in_reach = has_had_runs && !is_in_home(file) && is_any_run_under_way(file->home);
@@ -168,6 +169,8 @@ static bool none_affected(const json_t *replies)
 static enum status put_in_force(struct policy_file *file, struct invocation *invocation,
                                 const char *action)
 {
+    if (!system_service_enter(&invocation->home, &invocation->error))
+        return STATUS_FAILED;
     /* Someone who only edits a file in a checkout has no home, and should not be given one. */
     if (!file_exists(invocation->home.directory))
         return STATUS_YES;
@@ -181,7 +184,7 @@ static enum status put_in_force(struct policy_file *file, struct invocation *inv
     enum status status = announce(invocation, record, ROUTE_POLICY_EDITED, body, &replies);
 
     /* Then the command was most likely meant for the running policy, and has missed it. */
-    bool by_default = !home_named_policy(policy_given);
+    bool by_default = system_service_is_chosen() ? !policy_given : !home_named_policy(policy_given);
     bool by_accident = strcmp(revision->before.text, ABSENT_FILE) == 0;
     if ((by_default || by_accident) && none_affected(replies)) {
         error_set(&invocation->error, "no running instance took this; name its file with --policy");

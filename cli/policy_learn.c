@@ -65,5 +65,6 @@ const struct command policy_learn_command = {
                           GEO_DB_OPTION(&geo_dbs),
                           JSON_OPTION(&wants_json),
                           {0}},
+    .as_root = POLICY_AS_ROOT,
     .run = learn,
 };

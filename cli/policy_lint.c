@@ -128,5 +128,6 @@ const struct command policy_lint_command = {
             AT_OPTION(&options.now),
             {0},
         },
+    .as_root = POLICY_AS_ROOT,
     .run = lint,
 };

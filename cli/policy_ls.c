@@ -140,5 +140,6 @@ const struct command policy_ls_command = {
                           PROFILE_OPTION("only the rules that hold in this profile"),
                           JSON_OPTION(&wants_json),
                           {0}},
+    .as_root = POLICY_AS_ROOT,
     .run = ls,
 };

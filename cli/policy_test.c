@@ -128,5 +128,6 @@ const struct command policy_test_command = {
             JSON_OPTION(&wants_json),
             {0},
         },
+    .as_root = POLICY_AS_ROOT,
     .run = run_tests,
 };

@@ -387,5 +387,6 @@ const struct command run_command = {
             {0},
         },
     .more_options = proxy_options,
+    .as_root = NEEDS_OTHER_HOME,
     .run = run_sealed,
 };

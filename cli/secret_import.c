@@ -2,6 +2,7 @@
 #include "cli/dotenv.h"
 #include "cli/environment.h"
 #include "cli/shelf.h"
+#include "cli/system_service.h"
 #include "common/file.h"
 #include "common/head.h"
 #include "secrets/aws_keys.h"
@@ -178,7 +179,8 @@ static enum status import(struct invocation *invocation)
     SECRET_BUFFER(text);
     CLEANUP(intake_free)
     struct intake intake = {.invocation = invocation, .results = allocated(json_array())};
-    if (!read_source(&intake, &text, &invocation->error))
+    if (!read_source(&intake, &text, &invocation->error) ||
+        !system_service_enter(&invocation->home, &invocation->error))
         return STATUS_FAILED;
     CLEANUP(shelf_close) struct shelf shelf;
     if (!shelf_open(&shelf, invocation, sandbox_name, !dry_run))
@@ -222,5 +224,6 @@ const struct command secret_import_command = {
             JSON_OPTION(&wants_json),
             {0},
         },
+    .as_root = BEGINS_AS_ROOT,
     .run = import,
 };

@@ -1,5 +1,6 @@
 /* eclusa secret rekey */
 #include "cli/passphrase.h"
+#include "cli/system_service.h"
 #include "common/file.h"
 
 static struct passphrase_choice new_passphrase = {.is_new = true};
@@ -23,6 +24,8 @@ static bool check_options(struct error *error)
         return fail(error, "--timeout goes with --command");
     if (new_key_file && wants_finish)
         return fail(error, "--finish writes no key file; name the one to use with --key-file");
+    if (new_key_file && system_service_is_chosen())
+        return fail(error, "the service reads only " SERVICE_KEY_FILE "; leave out --new-key-file");
     return !new_key_file || !file_exists(new_key_file) ||
            fail(error, "--new-key-file: %s exists, and may be another home's key", new_key_file);
 }
@@ -91,8 +94,33 @@ static bool replace(struct home *home, struct master_key *old, struct error *err
     return true;
 }
 
+/* The file is root's and the home is the service's, which has no runs. */
+static bool replace_for_service(struct home *home, struct master_key *old, struct error *error)
+{
+    CLEANUP(master_key_close)
+    struct master_key next =
+        master_key_at(old->path, passphrase_source_of(&new_passphrase, home, old->path));
+    if (!master_key_open(old, error) || !master_key_renew(&next, old, wish_after(old), error) ||
+        !master_key_save(&next, old, error))
+        return false;
+    if (!system_service_enter_with(home, &next, error) || !home_unlock(home, error) ||
+        !keyring_rewrap(&home->keyring, home->directory, &next, error))
+        return fail_within(error,
+                           "%s has the new key and the old, but `eclusa secret rekey --finish` is "
+                           "still to do",
+                           next.path);
+    report("%s has a new master key, which %s %s; back that file up", home->directory,
+           descriptions[next.file.way], next.path);
+    if (next.file.way != KEY_PLAIN)
+        report("the service needs it at its next start; give it to the unit, as install.md shows");
+    return true;
+}
+
 static bool finish(struct home *home, struct master_key *master, struct error *error)
 {
+    if (system_service_is_chosen() &&
+        (!master_key_open(master, error) || !system_service_enter_with(home, master, error)))
+        return false;
     if (!keyring_exists(home->directory))
         return fail(error, "%s has no key yet, so there is nothing to finish", home->directory);
     if (!keyring_open(&home->keyring, home->directory, master, error) ||
@@ -108,7 +136,9 @@ static enum status rekey(struct invocation *invocation)
     struct error *error = &invocation->error;
     CLEANUP(master_key_close)
     struct master_key master = master_key_at(home->master_key_file, home->passphrase);
-    if (!check_options(error) || !(wants_finish ? finish : replace)(home, &master, error))
+    if (!check_options(error) || !(wants_finish                 ? finish
+                                   : system_service_is_chosen() ? replace_for_service
+                                                                : replace)(home, &master, error))
         return STATUS_FAILED;
     CLEANUP(json_decref_at) json_t *replies = NULL;
     return announce(invocation, (struct admin_record){.action = "secret_rekey"},
@@ -144,5 +174,6 @@ const struct command secret_rekey_command = {
              &wants_finish},
             {0},
         },
+    .as_root = BEGINS_AS_ROOT,
     .run = rekey,
 };

@@ -130,5 +130,6 @@ const struct command serve_command = {
     .options = options,
     .more_options = proxy_options,
     .config_file = &config_file,
+    .as_root = IS_SERVICE,
     .run = serve,
 };

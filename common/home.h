@@ -16,3 +16,9 @@
 #define SOURCES_DIRECTORY "sources"
 #define SOURCE_GUARDS_FILE "sources.paths"
 #define PROJECTS_DIRECTORY "projects"
+
+/* The system's service has these whatever the prefix, so that every copy of eclusa finds it. */
+#define SERVICE_HOME "/var/lib/eclusa"
+#define SERVICE_DIRECTORY "/etc/eclusa"
+#define SERVICE_CONFIG_FILE SERVICE_DIRECTORY "/serve.yaml"
+#define SERVICE_KEY_FILE SERVICE_DIRECTORY "/master.key"

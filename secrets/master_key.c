@@ -92,17 +92,35 @@ static bool from_command(const struct key_file *file, struct cipher_key *key, st
             fail(error, "the key command did not print a master key (64 hexadecimal digits)"));
 }
 
+/* Outside a unit, root can get a credential from where systemd does. */
+static bool from_credential_store(struct slice name, struct buffer *text, struct error *error)
+{
+    CLEANUP(string_free) char *plain = string_format("/etc/credstore/%.*s", SLICE_ARGS(name));
+    CLEANUP(string_free)
+    char *sealed = string_format("/etc/credstore.encrypted/%.*s", SLICE_ARGS(name));
+    CLEANUP(string_free)
+    char *command =
+        string_format("/usr/bin/systemd-creds decrypt --name=%.*s %s -", SLICE_ARGS(name), sealed);
+    if (access(sealed, R_OK) == 0)
+        return key_command_run(slice_of(command), KEY_COMMAND_TIMEOUT, text, error) ||
+               fail_within(error, "cannot decrypt %s", sealed);
+    if (access(plain, R_OK) == 0)
+        return file_read(plain, KIB, text, error);
+    return fail(error,
+                "the master key is the systemd credential %.*s, and $" CREDENTIALS_VARIABLE
+                " is not set; run this in a unit that loads it, as `systemd-run` can",
+                SLICE_ARGS(name));
+}
+
 static bool from_credential(struct slice name, struct cipher_key *key, struct error *error)
 {
     const char *directory = getenv(CREDENTIALS_VARIABLE);
     if (!name.length || !slice_is_made_of(name, "._-"))
         return fail(error, "a credential's name is letters, digits and any of \"._-\"");
-    if (!directory || directory[0] != '/')
-        return fail(error,
-                    "the master key is the systemd credential %.*s, and $" CREDENTIALS_VARIABLE
-                    " is not set; run this in a unit that loads it, as `systemd-run` can",
-                    SLICE_ARGS(name));
     SECRET_BUFFER(text);
+    if (!directory || directory[0] != '/')
+        return from_credential_store(name, &text, error) &&
+               (decode_key(buffer_slice(&text), key) || fail(error, DAMAGED, "the credential"));
     CLEANUP(string_free) char *path = string_format("%s/%.*s", directory, SLICE_ARGS(name));
     return file_read(path, KIB, &text, error) &&
            (decode_key(buffer_slice(&text), key) || fail(error, DAMAGED, path));

@@ -251,6 +251,15 @@ static enum call_state route(struct call *call, const struct head *request)
     return respond_error(call, 404, "not_found", "there is no such route");
 }
 
+static void take_actor(struct call *call, const struct head *head)
+{
+    uint64_t uid;
+    for (size_t i = 0; i < head->count; i++)
+        if (slice_is_nocase(head->fields[i].name, ACTOR_FIELD) &&
+            slice_to_number(head->fields[i].value, UINT32_MAX, &uid))
+            call->actor = (uid_t)uid;
+}
+
 static enum call_state read_request(struct call *call)
 {
     for (;;) {
@@ -258,6 +267,7 @@ static enum call_state read_request(struct call *call)
         switch (part.kind) {
         case PART_HEAD:
             call->request = part.head;
+            take_actor(call, part.head);
             break;
         case PART_DATA:
             buffer_add(&call->body, part.data);

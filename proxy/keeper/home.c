@@ -56,18 +56,25 @@ bool home_locate(struct home *home, const char *directory, const char *master_ke
            fail(error, "this user has no home directory; set ECLUSA_HOME and ECLUSA_KEY_FILE");
 }
 
-bool home_unlock(struct home *home, struct error *error)
+void home_warn_if_behind(const struct home *home)
 {
-    if (home->keyring.is_open)
-        return true;
-    CLEANUP(master_key_close)
-    struct master_key master = master_key_at(home->master_key_file, home->passphrase);
-    if (!keyring_open(&home->keyring, home->directory, &master, error))
-        return false;
     if (home->keyring.is_behind)
         report("warning: a master key that was replaced still opens %s; to end that, run `eclusa "
                "secret rekey --finish` on it",
                home->directory);
+}
+
+bool home_unlock(struct home *home, struct error *error)
+{
+    if (home->keyring.is_open)
+        return true;
+    if (home->lockout)
+        return fail(error, "%s", home->lockout);
+    CLEANUP(master_key_close)
+    struct master_key master = master_key_at(home->master_key_file, home->passphrase);
+    if (!keyring_open(&home->keyring, home->directory, &master, error))
+        return false;
+    home_warn_if_behind(home);
     return true;
 }
 
@@ -87,6 +94,7 @@ void home_close(struct home *home)
 {
     string_free(&home->directory);
     string_free(&home->master_key_file);
+    string_free(&home->lockout);
     keyring_wipe(&home->keyring);
 }
 

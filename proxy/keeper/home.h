@@ -10,6 +10,8 @@ struct home {
     char *master_key_file;
     struct passphrase_source passphrase;
     struct keyring keyring; /* after `home_unlock` */
+    char *lockout;          /* why its keys did not open, if there was only one chance */
+    const uid_t *actor;     /* whom this process acts for, if that is not its own user */
 };
 
 /* Either may be NULL, for the environment's choice and then the default. Touches no file. */
@@ -21,6 +23,7 @@ void home_locate_usual(struct home *home);
 
 /* Opens the keys, making the home if it is new. Does nothing if they are open. */
 MUST_USE bool home_unlock(struct home *home, struct error *error);
+void home_warn_if_behind(const struct home *home); /* of a rekey that was not finished */
 
 /* The same, only if the keys exist and need no passphrase, command or credential. */
 void home_unlock_if_plain(struct home *home);

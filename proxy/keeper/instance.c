@@ -142,8 +142,11 @@ json_t *instances_ask(const struct home *home, const char *method, const char *r
 {
     SCOPED_BUFFER(request);
     CLEANUP(string_free) char *text = body ? allocated(json_dumps(body, JSON_COMPACT)) : NULL;
-    buffer_printf(&request, "%s %s HTTP/1.1\r\nHost: eclusa\r\nContent-Length: %zu\r\n\r\n%s",
-                  method, route, text ? strlen(text) : 0, text ? text : "");
+    buffer_printf(&request, "%s %s HTTP/1.1\r\nHost: eclusa\r\n", method, route);
+    if (home->actor)
+        buffer_printf(&request, ACTOR_FIELD ": %u\r\n", *home->actor);
+    buffer_printf(&request, "Content-Length: %zu\r\n\r\n%s", text ? strlen(text) : 0,
+                  text ? text : "");
 
     CLEANUP(string_free) char *path = home_file(home, INSTANCES_DIRECTORY);
     DIR *directory = opendir(path);

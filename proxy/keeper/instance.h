@@ -27,6 +27,9 @@
 #define INSTANCE_SOCKET_SUFFIX ".sock"
 #define INSTANCE_RUN_PREFIX "run-"
 
+/* The uid that a caller acts for. Whoever can reach the socket could write the log itself. */
+#define ACTOR_FIELD "Eclusa-Actor"
+
 /* Long enough for the largest policy to load. */
 #define INSTANCE_REPLY_TIME (30 * SECOND)
 

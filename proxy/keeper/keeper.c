@@ -1,3 +1,4 @@
+#include "proxy/keeper/manager.h"
 #include "proxy/keeper/state.h"
 
 #include <signal.h>
@@ -17,7 +18,7 @@ static void begin_if_settled(void);
 static void close_listeners(void)
 {
     while (keeper.listener_count)
-        listener_close(&keeper.listeners[--keeper.listener_count]);
+        listener_leave(&keeper.listeners[--keeper.listener_count]);
     residents_stop_listening();
 }
 
@@ -33,6 +34,7 @@ void keeper_stop(uid_t actor)
         auditor_add_admin(
             (struct admin_record){.action = "stop", .actor = actor, .sandbox = run_name()});
     keeper.stopping = true;
+    manager_tell_stopping();
     close_listeners();
     crew_stop(again || keeper.settings->run);
     keeper_note_progress();
@@ -59,6 +61,7 @@ static void on_progress(struct task *task)
         if (watchpost_endpoint())
             fprintf(stderr, "listening on %s (metrics)\n",
                     endpoint_text(*watchpost_endpoint()).text);
+        manager_tell_ready();
     }
     admin_wake();
 
@@ -126,13 +129,24 @@ static bool open_each(struct strings texts, enum way way, struct error *error)
     return true;
 }
 
+/* The service manager's sockets that no option names are the proxy's, in place of the default. */
+static bool open_unnamed(struct error *error)
+{
+    size_t before = keeper.listener_count;
+    while (keeper.listener_count < LISTENERS_MAX &&
+           listener_take_unnamed(&keeper.listeners[keeper.listener_count]))
+        keeper.listener_count++;
+    return keeper.settings->listeners.count || keeper.listener_count > before ||
+           open_listener(DEFAULT_LISTENER, WAY_PROXY, error);
+}
+
 static bool open_listeners(struct error *error)
 {
     const struct serve_settings *settings = keeper.settings;
-    return (settings->listeners.count ? open_each(settings->listeners, WAY_PROXY, error)
-                                      : open_listener(DEFAULT_LISTENER, WAY_PROXY, error)) &&
+    return manager_open(error) && open_each(settings->listeners, WAY_PROXY, error) &&
            open_each(settings->transparent, WAY_TRANSPARENT, error) &&
-           open_each(settings->dns, WAY_DNS_STREAM, error) && watchpost_open(error);
+           open_each(settings->dns, WAY_DNS_STREAM, error) && watchpost_open(error) &&
+           open_unnamed(error);
 }
 
 static void on_lifeline(struct task *task)
@@ -194,7 +208,7 @@ static bool start(struct error *error)
         .sandbox = run_name(),
         .policy = policy_digest(keeper.policy),
     });
-    if (!watcher_start(error) || !crew_start(error))
+    if (!listeners_settle(error) || !watcher_start(error) || !crew_start(error))
         return false;
     begin_if_settled();
     return true;

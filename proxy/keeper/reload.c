@@ -2,6 +2,7 @@
 #include "common/file.h"
 #include "policy/preset.h"
 #include "policy/review/diff.h"
+#include "proxy/keeper/manager.h"
 #include "proxy/keeper/state.h"
 
 #include <fcntl.h>
@@ -92,6 +93,8 @@ static void finish(struct reload *reload, enum reload_result result)
     string_free(&source);
     geography_discard();
     keeper_note_progress();
+    if (keeper.ready && !keeper.stopping && TAILQ_EMPTY(&queue))
+        manager_tell_ready();
     if (result == RELOAD_UNAFFECTED)
         return;
 
@@ -151,6 +154,8 @@ static void start_next(void)
 
 void reload_start(struct reload *reload)
 {
+    if (keeper.ready && !keeper.stopping)
+        manager_tell_reloading();
     network_refresh();
     reload->result = RELOAD_PENDING;
     TAILQ_INSERT_TAIL(&queue, reload, link);

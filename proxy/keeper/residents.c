@@ -93,8 +93,10 @@ static bool listen_if_wanted(struct resident *resident)
     struct error error;
     if (!resident->sandbox->listener || resident->listener.label || keeper.stopping)
         return true;
-    bool opened =
-        listener_open(&resident->listener, resident->sandbox->listener, WAY_PROXY, &error);
+    CLEANUP(string_free)
+    char *owner = string_format("%s %lld", resident->name, (long long)resident->sandbox->created);
+    bool opened = listener_open_for(&resident->listener, resident->sandbox->listener, WAY_PROXY,
+                                    owner, &error);
     set_trouble(resident, opened ? NULL : &error);
     if (opened)
         crew_tell_listener(NULL, &resident->listener, resident->name);
@@ -254,7 +256,7 @@ void residents_brief(struct channel *worker)
 void residents_stop_listening(void)
 {
     RESIDENTS_FOREACH(resident)
-        listener_close(&resident->listener);
+        listener_leave(&resident->listener);
     close_runs_listeners();
 }
 

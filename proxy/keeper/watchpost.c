@@ -3,7 +3,6 @@
 #include "proxy/keeper/state.h"
 #include "proxy/worker/monitor.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -12,8 +11,7 @@
 /* However many clients the monitor has, the keeper works for them no more often than this. */
 #define ANSWER_INTERVAL 20
 
-static int listener = -1;
-static struct endpoint endpoint;
+static struct listener listener = {.fd = -1};
 
 static pid_t monitor;
 static int64_t started, next_answer;
@@ -28,19 +26,14 @@ bool watchpost_open(struct error *error)
     const char *text = keeper.settings->metrics;
     if (!text)
         return true;
-    if (!socket_parse_endpoint(slice_of(text), &endpoint, error))
+    if (!socket_parse_endpoint(slice_of(text), &listener.endpoint, error))
         return fail_within(error, "--metrics");
-    listener = socket_listen(&endpoint);
-    if (listener < 0 && errno == EADDRINUSE)
-        return fail(error,
-                    "cannot listen on %s: it is already in use; choose another with --metrics",
-                    text);
-    return listener >= 0 || fail_errno(error, "cannot listen on %s", text);
+    return listener_open_metrics(&listener, text, error);
 }
 
 const struct endpoint *watchpost_endpoint(void)
 {
-    return listener >= 0 ? &endpoint : NULL;
+    return listener.fd >= 0 ? &listener.endpoint : NULL;
 }
 
 static bool start_monitor(struct error *error)
@@ -50,7 +43,7 @@ static bool start_monitor(struct error *error)
     monitor = spawn_self(MONITOR_COMMAND, &channel, &attend_task, error);
     if (!monitor)
         return false;
-    channel_attach(&channel, listener);
+    channel_attach(&channel, listener.fd);
     channel_send(&channel, MONITOR_LISTENER, SLICE(""));
     return true;
 }
@@ -58,7 +51,7 @@ static bool start_monitor(struct error *error)
 bool watchpost_start(struct error *error)
 {
     timer_init(&timer, &attend_task);
-    return listener < 0 || start_monitor(error);
+    return listener.fd < 0 || start_monitor(error);
 }
 
 static void answer(void)
@@ -117,5 +110,5 @@ void watchpost_close(void)
 {
     if (monitor && kill(monitor, SIGKILL) == 0)
         waitpid(monitor, NULL, 0);
-    descriptor_close(&listener);
+    listener_leave(&listener);
 }

@@ -77,16 +77,21 @@ int socket_listen(struct endpoint *endpoint)
     return descriptor_take(&fd);
 }
 
+bool socket_adopt(int fd, int family, bool is_stream)
+{
+    return is_stream           ? tune(fd)
+           : family == AF_INET ? set_option(fd, IPPROTO_IP, IP_PKTINFO, 1)
+                               : set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
+}
+
 int socket_bind_datagrams(struct endpoint endpoint)
 {
     struct sockaddr_storage name;
     socklen_t size = endpoint_to_socket(endpoint, &name);
     CLEANUP(descriptor_close)
     int fd = socket(name.ss_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    bool tuned = fd >= 0 && (name.ss_family == AF_INET
-                                 ? set_option(fd, IPPROTO_IP, IP_PKTINFO, 1)
-                                 : set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1) &&
-                                       set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1));
+    bool tuned = fd >= 0 && socket_adopt(fd, name.ss_family, false) &&
+                 (name.ss_family == AF_INET || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1));
     return tuned && bind(fd, (struct sockaddr *)&name, size) == 0 ? descriptor_take(&fd) : -1;
 }
 

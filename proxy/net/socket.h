@@ -15,6 +15,9 @@ MUST_USE int socket_listen(struct endpoint *endpoint);
 /* The same for UDP. Each datagram comes with the address that it was sent to. */
 MUST_USE int socket_bind_datagrams(struct endpoint endpoint);
 
+/* Gives a TCP or UDP socket that another process made the options that those two set. */
+MUST_USE bool socket_adopt(int fd, int family, bool is_stream);
+
 /* Where the client of an accepted socket meant to connect, before any NAT on this machine. */
 MUST_USE bool socket_destination(int fd, struct endpoint *endpoint);
 

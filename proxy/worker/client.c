@@ -8,7 +8,17 @@
 #include "proxy/worker/witness.h"
 #include "proxy/worker/worker.h"
 
+/* In a drain, for a client that was just accepted to make its first request. */
+#define FIRST_REQUEST_GRACE (2 * SECOND)
+
 static LIST_HEAD(, client) clients;
+static bool grace_is_over;
+
+/* A client tries again when a connection that it has used is closed, but not when a new one is. */
+static bool is_sent_away(const struct client *client)
+{
+    return worker.draining && (client->is_used || grace_is_over);
+}
 
 static void forget_leaf(struct client *client)
 {
@@ -28,7 +38,7 @@ enum client_state client_close(struct client *client)
 bool client_has_lapsed(const struct client *client)
 {
     return client->connection->inflow != INFLOW_OPEN || timer_is_due(&client->timer) ||
-           worker.draining;
+           is_sent_away(client);
 }
 
 bool client_has_hung_up(const struct caller *caller)
@@ -89,7 +99,7 @@ static enum client_state read_request(struct client *client)
         return client_close(client);
 
     struct part part = stream_receive(stream);
-    if (part.kind == PART_CUT || (!client->http1.touched && (overdue || worker.draining)))
+    if (part.kind == PART_CUT || (!client->http1.touched && (overdue || is_sent_away(client))))
         return client_close(client);
     if (part.kind == PART_NONE && client->state == CLIENT_IDLE && client->http1.touched) {
         timer_set_in(&client->timer, worker.settings.timeouts.head);
@@ -116,6 +126,7 @@ static enum client_state follow_exchange(struct client *client)
         timer_set_in(&client->timer, worker.settings.timeouts.head);
         return CLIENT_CONNECTED;
     }
+    client->is_used = true;
     if (http1_can_continue(&client->http1) && !caller->dismissed)
         return await_request(client, worker.settings.timeouts.keepalive);
     http1_close(&client->http1);
@@ -137,10 +148,11 @@ static enum client_state follow_streams(struct client *client)
     struct part first;
     for (struct stream *stream; (stream = http2_accept(client->http2, &first));) {
         client->unrecorded = false;
+        client->is_used = true;
         timer_set(&client->timer, NEVER);
         exchange_start(caller, stream, first);
     }
-    if (worker.draining || caller->dismissed)
+    if (is_sent_away(client) || caller->dismissed)
         http2_retire(client->http2);
     if (!LIST_EMPTY(&caller->exchanges))
         return CLIENT_MULTIPLEXED;
@@ -311,11 +323,32 @@ bool clients_shed_one(void)
     return false;
 }
 
-void clients_drain(void)
+static void wake_all(void)
 {
     struct client *client;
     LIST_FOREACH(client, &clients, link) {
         client->http1.last = true;
         task_post(&client->task);
     }
+}
+
+static void end_grace(struct task *task)
+{
+    (void)task;
+    grace_is_over = true;
+    wake_all();
+}
+
+void clients_drain(int64_t time)
+{
+    static struct task task = {.run = end_grace};
+    static struct timer timer;
+    static bool has_begun;
+    if (!has_begun) {
+        timer_init(&timer, &task);
+        timer_set_in(&timer, SMALLER(time / 2, FIRST_REQUEST_GRACE));
+    }
+    has_begun = true;
+    grace_is_over |= !time;
+    wake_all();
 }

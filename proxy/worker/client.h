@@ -9,8 +9,11 @@
 /* Takes over an accepted socket. `owner` is the sandbox whose own listener it came to, or NULL. */
 void client_start(int fd, const struct sockaddr *peer, enum way way, struct tenant *owner);
 
-/* Closes the idle connections. The others close when their exchange ends. */
-void clients_drain(void);
+/*
+ * Closes the idle connections, but gives new ones a little of `time` for their first request. The
+ * others close when their exchange ends.
+ */
+void clients_drain(int64_t time);
 
 /* Frees a descriptor by dropping a stranger, if there is one to drop. */
 bool clients_shed_one(void);

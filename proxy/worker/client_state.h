@@ -40,6 +40,7 @@ struct client {
     struct http1 http1;
     struct http2 *http2;
     bool sending; /* its timer is for HTTP/2 streams whose exchanges have ended */
+    bool is_used; /* it has had an exchange, besides an inspected CONNECT */
 
     struct doorway doorway;
     bool unrecorded; /* it was captured, and has not yet had an exchange */

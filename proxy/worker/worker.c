@@ -75,7 +75,7 @@ static void drain(int64_t time)
     worker.draining = true;
     acceptors_close();
     upstreams_close_idle();
-    clients_drain();
+    clients_drain(time);
     approvals_wake();
     timer_set_in(&drain_timer, 0);
 }
