@@ -1,6 +1,5 @@
 #include "secrets/mask.h"
 
-#include "common/scan.h"
 #include "common/text.h"
 #include "common/wire.h"
 
@@ -271,13 +270,11 @@ unsigned mask_apply(const struct mask *mask, char *text, size_t length)
 
 size_t mask_open_tail(const struct mask *mask, struct slice text)
 {
-    struct slice tail = slice_after(text, text.length - SMALLER(text.length, mask->reach));
-    for (size_t at = 0; (at += scan_for_control(slice_after(tail, at))) < tail.length;) {
-        char control = tail.data[at++];
-        if (control != '\t' && control != 0x7f) {
-            tail = slice_after(tail, at);
-            at = 0;
-        }
+    size_t tail = 0, most = SMALLER(text.length, mask->reach);
+    for (; tail < most; tail++) {
+        uint8_t c = (uint8_t)text.data[text.length - 1 - tail];
+        if (c < ' ' && c != '\t')
+            break;
     }
-    return tail.length;
+    return tail;
 }
