@@ -34,8 +34,8 @@ static bool is_granted(const struct home *home, const json_t *replies, struct sl
     struct error error;
     CLEANUP(string_free) char *source = home_policy_source(home, NULL);
     CLEANUP(policy_release_at) struct policy *policy = policy_load(source, &error);
-    for (i = 0; policy && i < policy_rule_count(policy); i++)
-        if (slice_equal(policy_rule_secret(policy, i), name))
+    for (i = 0; policy && i < policy_secret_count(policy); i++)
+        if (slice_equal(policy_secret(policy, i), name))
             return true;
     return false;
 }

@@ -72,7 +72,7 @@ void table_renew(struct table *table, struct table_entry *entry)
 
 void table_clear(struct table *table, void (*release)(struct table_entry *))
 {
-    for (struct table_entry *entry = table_oldest(table), *next; entry; entry = next) {
+    for (struct table_entry *entry = table_oldest(table), *next; release && entry; entry = next) {
         next = table_newer(entry);
         release(entry);
     }

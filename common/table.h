@@ -42,5 +42,5 @@ static inline struct table_entry *table_newer(const struct table_entry *entry)
     return TAILQ_NEXT(entry, age);
 }
 
-/* Removes every entry, passing each to `release`, and frees the table's own memory. */
+/* Removes every entry, passing each to `release` if there is one, and frees the table's memory. */
 void table_clear(struct table *table, void (*release)(struct table_entry *));

@@ -59,6 +59,26 @@ static void build_index(struct draft *draft, struct image_header *header)
     }
 }
 
+/* So that putting a policy in force takes no walk through its rules. */
+static void build_summaries(struct draft *draft)
+{
+    struct table named = {0};
+    const struct buffer *rules = &draft->tables[TABLE_RULES];
+    struct table_entry *entries = allocate(BUFFER_COUNT(rules, struct rule) * sizeof *entries);
+    struct slice text = buffer_slice(&draft->tables[TABLE_TEXT]);
+    BUFFER_FOREACH(const struct rule, rule, rules) {
+        struct slice secret = {text.data + rule->secret.first, rule->secret.count};
+        if (rule->expires != NEVER)
+            BUFFER_PUSH(&draft->tables[TABLE_EXPIRIES], rule->expires);
+        if (secret.length && !table_find(&named, secret)) {
+            table_insert(&named, &entries[named.count], secret);
+            BUFFER_PUSH(&draft->tables[TABLE_GRANTED], rule->secret);
+        }
+    }
+    table_clear(&named, NULL);
+    free(entries);
+}
+
 uint32_t policy_bucket(const struct policy *policy, struct slice suffix)
 {
     size_t number = bucket_number(suffix, POLICY_ROWS(policy, TABLE_BUCKETS, uint32_t));
@@ -69,6 +89,7 @@ void draft_finish(struct draft *draft, struct digest digest, struct buffer *imag
 {
     struct image_header header = {.digest = digest};
     build_index(draft, &header);
+    build_summaries(draft);
     BUFFER_PUSH(image, header);
     for (size_t i = 0; i < TABLE_COUNT; i++) {
         while (buffer_length(image) % _Alignof(max_align_t))
@@ -141,9 +162,14 @@ size_t policy_rule_count(const struct policy *policy)
     return POLICY_ROWS(policy, TABLE_RULES, struct rule);
 }
 
-struct slice policy_rule_secret(const struct policy *policy, size_t index)
+size_t policy_secret_count(const struct policy *policy)
 {
-    return policy_text(policy, POLICY_TABLE(policy, TABLE_RULES, struct rule)[index].secret);
+    return POLICY_ROWS(policy, TABLE_GRANTED, struct span);
+}
+
+struct slice policy_secret(const struct policy *policy, size_t index)
+{
+    return policy_text(policy, POLICY_TABLE(policy, TABLE_GRANTED, struct span)[index]);
 }
 
 void policy_format_host(const struct policy *policy, const struct rule_host *host,
@@ -192,10 +218,10 @@ void policy_limits(const struct policy *policy, uint32_t profile, struct limits 
 
 int64_t policy_next_expiry(const struct policy *policy, int64_t now)
 {
-    const struct rule *rules = POLICY_TABLE(policy, TABLE_RULES, struct rule);
+    const int64_t *expiries = POLICY_TABLE(policy, TABLE_EXPIRIES, int64_t);
     int64_t next = NEVER;
-    for (size_t i = 0; i < policy_rule_count(policy); i++)
-        if (rules[i].expires > now)
-            next = SMALLER(next, rules[i].expires);
+    for (size_t i = 0; i < POLICY_ROWS(policy, TABLE_EXPIRIES, int64_t); i++)
+        if (expiries[i] > now)
+            next = SMALLER(next, expiries[i]);
     return next;
 }

@@ -109,6 +109,8 @@ enum image_table {
     TABLE_FILES,    /* struct source_file */
     TABLE_UNPINNED, /* struct unpinned */
     TABLE_TESTS,    /* struct policy_test */
+    TABLE_EXPIRIES, /* int64_t: of the rules that have one */
+    TABLE_GRANTED,  /* struct span: each secret that a rule names, once */
     TABLE_BUCKETS,  /* uint32_t, a power of two of them: the index of hosts */
     TABLE_TEXT,     /* char */
     TABLE_COUNT

@@ -60,8 +60,9 @@ DEFINE_CLEANUP(struct policy, policy_release)
 const char *policy_digest(const struct policy *policy);
 size_t policy_rule_count(const struct policy *policy);
 
-/* The name of the secret that a rule grants; empty if it grants none. */
-struct slice policy_rule_secret(const struct policy *policy, size_t index);
+/* The names of the secrets that its rules grant, each once. */
+size_t policy_secret_count(const struct policy *policy);
+struct slice policy_secret(const struct policy *policy, size_t index);
 
 MUST_USE bool policy_find_profile(const struct policy *policy, struct slice name,
                                   uint32_t *profile);

@@ -7,10 +7,12 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define COMPILE_SECONDS_MAX 25
+#define COMPILE_NICENESS 5 /* requests come first, but a busy machine must still get it done */
 #define DIFF_SIZE_MAX (256 * KIB)
 
 static TAILQ_HEAD(, reload) queue = TAILQ_HEAD_INITIALIZER(queue);
@@ -70,6 +72,7 @@ static _Noreturn void run_compiler(int *fds, int count, bool wants_diff)
     if (!keep_only(fds, count))
         _exit(2);
     alarm(COMPILE_SECONDS_MAX);
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + COMPILE_NICENESS);
     if (rules_compile(source, fds[0], &error)) {
         geography_read(fds + 2);
         if (wants_diff)

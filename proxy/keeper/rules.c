@@ -10,6 +10,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#define RETIREMENT (5 * SECOND)
+
 /* What the workers have been given. */
 static struct secrets shared;
 static struct error store_failure; /* of the last reading; empty if it worked */
@@ -28,10 +30,9 @@ static void send_secret(struct channel *worker, const struct secret *secret)
 static void publish(bool new_policy)
 {
     CLEANUP(secrets_clear) struct secrets named = {0};
-    for (size_t i = 0; i < policy_rule_count(keeper.policy); i++) {
-        struct slice name = policy_rule_secret(keeper.policy, i);
-        const struct secret *secret = name.length ? secrets_find(&keeper.store, name) : NULL;
-        if (secret && !secrets_find(&named, name))
+    for (size_t i = 0; i < policy_secret_count(keeper.policy); i++) {
+        const struct secret *secret = secrets_find(&keeper.store, policy_secret(keeper.policy, i));
+        if (secret)
             secrets_copy(&named, secret);
     }
 
@@ -150,6 +151,26 @@ static bool check_out_of_reach(const struct policy *policy, struct error *error)
     return true;
 }
 
+static int retired_fd = -1;
+
+static void close_retired(struct task *task)
+{
+    (void)task;
+    descriptor_close(&retired_fd);
+}
+
+/* Whoever lets go of an image last spends milliseconds freeing it, and that should be no worker. */
+static void retire(int *fd)
+{
+    static struct task task = {.run = close_retired};
+    static struct timer timer;
+    if (!timer.task)
+        timer_init(&timer, &task);
+    close_retired(NULL);
+    retired_fd = descriptor_take(fd);
+    timer_set_in(&timer, RETIREMENT);
+}
+
 /* Sealed, so that no worker can change what the others enforce. */
 bool rules_put_in_force(int *fd, char **source, const struct revision *revision,
                         struct error *error)
@@ -163,7 +184,7 @@ bool rules_put_in_force(int *fd, char **source, const struct revision *revision,
         return false;
 
     policy_release(keeper.policy);
-    descriptor_close(&keeper.policy_fd);
+    retire(&keeper.policy_fd);
     string_free(&keeper.policy_source);
     keeper.policy = TAKE(policy);
     keeper.policy_fd = descriptor_take(fd);
