@@ -149,8 +149,8 @@ static void add_contact(struct model *model, const char *directory, struct slice
             return;
     struct contact *contact = allocate(sizeof *contact);
     contact->instance.socket = TAKE(path);
-    contact->instance.is_run = slice_skip(&name, SLICE(INSTANCE_RUN_PREFIX));
-    contact->instance.pid = strtol(name.data, NULL, 10);
+    contact->instance.is_run = slice_starts_with(name, SLICE(INSTANCE_RUN_PREFIX));
+    contact->instance.pid = instance_pid(name.data);
     contact->call.fd = -1;
     contact->topic = TOPIC_COUNT - 1;
     TAILQ_INSERT_TAIL(&model->instances, &contact->instance, link);

@@ -76,6 +76,13 @@ int instance_listen(const struct home *home, bool for_run, char **path, struct e
     return descriptor_take(&fd);
 }
 
+long instance_pid(const char *socket)
+{
+    struct slice name = slice_of(socket);
+    slice_skip(&name, SLICE(INSTANCE_RUN_PREFIX));
+    return strtol(name.data, NULL, 10);
+}
+
 static bool read_to_end(int fd, struct buffer *out, struct error *error)
 {
     int64_t deadline = clock_steady() + INSTANCE_REPLY_TIME;
@@ -133,7 +140,7 @@ static json_t *ask_one(int directory, const char *name, struct slice request)
     if (!reply)
         reply =
             json_pack("{ssso}", "error", "unreachable", "message", json_printable(error.message));
-    json_object_set_new(allocated(reply), "pid", json_integer(strtol(name, NULL, 10)));
+    json_object_set_new(allocated(reply), "pid", json_integer(instance_pid(name)));
     return reply;
 }
 

@@ -40,6 +40,9 @@ json_t *json_sandbox(const struct sandbox *sandbox, int64_t halt);
 MUST_USE int instance_listen(const struct home *home, bool for_run, char **path,
                              struct error *error);
 
+/* The process id in the name of an instance's socket. */
+long instance_pid(const char *socket);
+
 /*
  * Makes the request of every running instance, and returns an array of their replies, each with its
  * `pid`. A reply has `error` if the instance refused or did not answer. `body` may be NULL. A

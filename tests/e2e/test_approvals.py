@@ -587,6 +587,16 @@ def test_the_commands_reach_every_run_and_each_tells_its_user(host, origin, make
     assert web.finish() == other.finish() == NOTICE + "\n"
 
 
+def test_a_run_is_named_by_one_process_id_everywhere(host, origin):
+    host.write_policy({"ask": [origin.rule()]})
+    host.begin(["curl", "-sS", f"{origin.url}/"])
+
+    pid = waiting_in(host)[0]["instance"]
+
+    assert [each["pid"] for each in host.json("status")["instances"]] == [pid]
+    assert f"instance {pid} took it" in host.run("reload").stderr
+
+
 def test_an_approval_cannot_be_given_from_inside_a_run(host, origin):
     host.write_policy({"ask": [origin.rule()]})
     run = host.shell("--write", host.user_home / ".local")
