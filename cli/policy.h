@@ -30,7 +30,10 @@ void print_rule(const json_t *rule);
 /* Prints the word, with no line ending. */
 void print_verdict(enum verdict verdict);
 
-/* `eclusa policy allow HOST`, for a command that has no operands. Once in a process. */
+/*
+ * `eclusa policy allow HOST`, for a command that has no operands, except that it makes no profile.
+ * Once in a process.
+ */
 enum status policy_allow_host(struct invocation *invocation, const char *host);
 
 /* Drops the word "network", which Docker Sandboxes' users put before a host. */

@@ -7,7 +7,7 @@
 static struct strings hosts, methods, paths, addresses;
 static const char *secret, *reason, *owner, *rule_name, *from;
 static int64_t lifetime;
-static bool tunnel, ignored;
+static bool tunnel, ignored, keeps_profiles;
 
 /* "A,B" is two values, as Docker Sandboxes has it. The command line's word is cut in place. */
 static bool take_list(const char *value, void *target, struct error *error)
@@ -92,15 +92,13 @@ static void warn_if_outranked(const struct policy *policy, const char *host)
                SLICE_ARGS(policy_text(policy, decision.rule->name)), host);
 }
 
-/* A misspelt profile would otherwise take the rule without a word. */
-static void report_if_new_profile(const struct policy_file *file)
+static bool is_profile_new(const struct policy_file *file)
 {
     struct error error;
     uint32_t profile;
     CLEANUP(policy_release_at)
     struct policy *old = policy_load_text(file->path, buffer_slice(&file->edit.text), &error);
-    if (old && !policy_find_profile(old, slice_of(profile_given), &profile))
-        report("the profile %s is new", profile_given);
+    return old && !policy_find_profile(old, slice_of(profile_given), &profile);
 }
 
 static enum status add(struct invocation *invocation, struct policy_file *file, const char *section,
@@ -109,8 +107,16 @@ static enum status add(struct invocation *invocation, struct policy_file *file, 
     bool added;
     SCOPED_BUFFER(text);
     item_format(item, &text);
-    if (profile_given)
-        report_if_new_profile(file);
+    if (profile_given && is_profile_new(file)) {
+        if (keeps_profiles) {
+            error_set(&invocation->error,
+                      "%s has no profile %s, and making it would open all the common rules to its "
+                      "sandboxes; write it there first",
+                      file->path, profile_given);
+            return STATUS_FAILED;
+        }
+        report("the profile %s is new", profile_given); /* or misspelt */
+    }
     if (!check_item(file->path, section, item, &invocation->error) ||
         !edit_add(&file->edit, section, item, &added, &invocation->error) ||
         !policy_file_save(file, &invocation->error))
@@ -142,6 +148,7 @@ static enum status allow(struct invocation *invocation)
 
 enum status policy_allow_host(struct invocation *invocation, const char *host)
 {
+    keeps_profiles = true;
     return take_strings(host, &hosts, &invocation->error) ? allow(invocation) : STATUS_FAILED;
 }
 

@@ -293,6 +293,21 @@ def test_a_host_is_allowed_only_for_the_profile_that_was_refused(top, proxy):
     assert (reply.status, proxy.get("https://new.test/").status) == (200, 403)
 
 
+def test_allowing_a_host_does_not_bring_back_a_profile_that_was_removed(top, proxy, plain, eclusa):
+    guest = Guest.create(proxy, "task-1", "--profile", "small")
+    proxy.reload({"allow": [plain.rule()]})
+    guest.try_connect("new.test:443")[0].socket.close()
+
+    ask_to_allow(top, "new.test")
+    top.press("y")
+
+    top.line("Allowing new.test went wrong")
+    assert "small" not in eclusa.policy_file.read_text() and guest.get(plain).status == 403
+    top.press("BTab", "Enter")
+    top.line("Esc close")
+    assert "hasnoprofilesmall" in dialog_text(top)
+
+
 def test_a_server_with_no_policy_file_gets_the_homes(terminal, serve, eclusa):
     proxy = serve(None)
     proxy.get("https://new.test/")
