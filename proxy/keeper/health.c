@@ -31,6 +31,8 @@ bool readiness_write(struct buffer *out)
     struct crew_totals totals;
     crew_count(&totals);
     object_if(!keeper.ready, out, "starting");
+    object_if(keeper.ready && !sources_have_answered(), out,
+              "a secret has had no value since the start");
     object_if(keeper.stopping, out, "draining");
     object_if(lacks_workers(), out, "no worker answers");
     object_if(auditor_failure(), out, "the audit log cannot be written");

@@ -21,6 +21,7 @@ struct tended {
     char *name;
     struct renewal renewal;
     int64_t awaited_until;  /* on the steady clock; 0 once it has been tried */
+    bool holds_readiness;   /* it was granted at the start, and has had no value since */
     pid_t child;            /* or 0 */
     struct renewal *answer; /* shared with the child */
     LIST_ENTRY(tended) link;
@@ -105,6 +106,7 @@ static void tend(struct task *task)
     for (struct tended *tended = LIST_FIRST(&all), *next; tended; tended = next) {
         next = LIST_NEXT(tended, link);
         const struct secret *secret = secret_of(tended);
+        tended->holds_readiness &= secret && !secret_is_usable(secret, now);
         if (tended->child)
             continue;
         if (!secret || has_ended(&secret->source)) {
@@ -142,6 +144,7 @@ void sources_review(void)
         tended->name = slice_to_string(secret->name);
         tended->renewal.source = secret->source.since;
         tended->awaited_until = clock_steady() + SETTLE_TIME;
+        tended->holds_readiness = !keeper.ready;
         LIST_INSERT_HEAD(&all, tended, link);
     }
     task_post(&tend_task);
@@ -163,6 +166,15 @@ bool sources_are_settled(void)
         if (secret && clock_steady() < tended->awaited_until && is_stale(secret))
             return false;
     }
+    return true;
+}
+
+bool sources_have_answered(void)
+{
+    const struct tended *tended;
+    LIST_FOREACH(tended, &all, link)
+        if (tended->holds_readiness)
+            return false;
     return true;
 }
 

@@ -105,6 +105,9 @@ struct fetcher sources_fetcher(void);
 /* False, for a few seconds at most, while one that has no fresh value awaits its first try. */
 bool sources_are_settled(void);
 
+/* False until each one that was granted at the start has had a value. */
+bool sources_have_answered(void);
+
 /* Returns each one's state by name, and adds what is amiss. */
 json_t *sources_describe(json_t *problems, json_t *warnings);
 

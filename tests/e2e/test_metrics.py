@@ -11,6 +11,7 @@ import pytest
 
 from harness.origin import Handover
 from harness.run import Family, needs
+from harness.source import Issuer, oauth
 from harness.wait import PATIENCE, wait_for
 from harness.wire import Wire
 
@@ -178,6 +179,28 @@ def test_it_is_not_ready_while_a_source_holds_up_the_start(eclusa, make_origin):
     finally:
         process.terminate()
         process.wait(PATIENCE)
+
+
+def test_a_source_that_has_never_answered_keeps_only_a_new_server_from_being_ready(
+        eclusa, serve, make_origin):
+    issuer = Issuer(make_origin)
+    issuer.down = True
+    for name in "first", "later":
+        eclusa.set_secret(name, "s", *oauth(issuer))
+    rules = [{"hosts": "api.test", "paths": f"/{name}", "secret": name}
+             for name in ("first", "later")]
+    proxy = serve(rules[:1], *METRICS)
+    monitor = Monitor(proxy)
+    assert monitor.says("/readyz") == (503, "a secret has had no value since the start")
+    assert monitor.says("/healthz") == (200, "ok")
+
+    issuer.down = False
+    wait_for(lambda: monitor.says("/readyz") == (200, "ok"))
+    issuer.down = True
+    proxy.reload({"allow": rules})
+
+    assert "later is unavailable" in proxy.status()["problems"][0]
+    assert monitor.says("/readyz") == (200, "ok")
 
 
 def test_it_is_alive_but_not_ready_while_it_drains(make_origin, serve):
