@@ -144,6 +144,11 @@ static bool is_terminal_private(struct view *view)
     const struct instance *each;
     TAILQ_FOREACH(each, &view->model->instances, link) {
         const json_t *run = json_object_get(each->status, "run");
+        if (each->is_run && !run) {
+            view_say(view, STYLE_BAD, "Run %ld does not answer, and may share this terminal",
+                     each->pid);
+            return false;
+        }
         if (terminal && (dev_t)json_count(run, "terminal") == terminal) {
             view_say(view, STYLE_BAD, "%s shares this terminal; do that from another",
                      json_text(run, "name"));

@@ -3,6 +3,7 @@ import contextlib
 import os
 import re
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -377,6 +378,22 @@ def test_a_run_is_shown_paused_and_seen_to_end(host, tmp_path):
 
         run.finish()
         top.line(name[:8], "gone")
+
+
+def test_nothing_is_let_out_while_a_run_has_not_said_which_terminal_it_has(eclusa, top, proxy):
+    proxy.get("https://new.test/")
+    with socket.socket(socket.AF_UNIX) as silent, contextlib.chdir(eclusa.home / "instances"):
+        silent.bind("run-7-0.sock")
+        silent.listen()
+        top.line("1 run")
+        choose_refusal(top, "new.test")
+
+        top.press("a")
+
+        top.line("Run 7 does not answer, and may share this terminal")
+    top.lacks("1 run")
+    top.press("a")
+    top.line("y add it")
 
 
 def test_nothing_is_let_out_from_a_terminal_that_a_run_shares(eclusa, terminal, proxy, dns):
