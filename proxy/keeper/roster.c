@@ -25,6 +25,8 @@ static void add_budgets(struct buffer *out, const struct sandbox *sandbox, int64
     if (!policy_find_profile(keeper.policy, slice_of(sandbox->profile), &profile))
         return;
     policy_limits(keeper.policy, profile, &limits);
+    BUFFER_FOREACH(struct limit, own, &sandbox->limits)
+        limits_lower(&limits, *own);
 
     const char *separator = "";
     for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {

@@ -96,6 +96,18 @@ def test_it_shows_each_sandboxs_requests_refusals_bytes_and_budget(top, proxy, p
               "a rate")
 
 
+def test_a_declared_sandboxs_own_limit_is_its_budget(terminal, serve, plain, tmp_path):
+    (tmp_path / "serve.yaml").write_text(
+        "sandboxes: [{name: ann, source: 127.0.0.11, limits: {requests: 4/day}}]")
+    proxy = serve({"allow": [plain.rule()], "limits": {"requests": "100/day"}},
+                  "--config", "serve.yaml")
+    Guest(proxy, source="127.0.0.11").get(plain)
+
+    terminal.start("top")
+
+    terminal.line("ann", "25% requests")
+
+
 def test_it_shows_what_came_before_it_wherever_the_log_goes(terminal, serve, plain):
     proxy = serve([], "--audit", "-", stdout=subprocess.DEVNULL)
     proxy.get("https://early.test/")
