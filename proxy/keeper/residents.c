@@ -22,13 +22,14 @@ struct resident {
 
     bool expired;  /* and its file has yet to be removed */
     char *trouble; /* why it is not served, or has no listener */
-    LIST_ENTRY(resident) of_troubled;
+    bool stranded; /* it is served, and the policy lacks its profile */
+    LIST_ENTRY(resident) of_troubled, of_stranded;
     struct task task;
     struct timer timer;
 };
 
 static struct table residents;
-static LIST_HEAD(, resident) troubled;
+static LIST_HEAD(, resident) troubled, stranded;
 static int64_t halt;
 
 static struct resident *resident_at(struct table_entry *entry)
@@ -56,6 +57,24 @@ static void set_trouble(struct resident *resident, const struct error *error)
     LIST_INSERT_HEAD(&troubled, resident, of_troubled);
 }
 
+static void review_profile(struct resident *resident)
+{
+    uint32_t profile;
+    if (resident->stranded)
+        LIST_REMOVE(resident, of_stranded);
+    resident->stranded =
+        resident->sandbox &&
+        !policy_find_profile(keeper.policy, slice_of(resident->sandbox->profile), &profile);
+    if (resident->stranded)
+        LIST_INSERT_HEAD(&stranded, resident, of_stranded);
+}
+
+void residents_review_profiles(void)
+{
+    RESIDENTS_FOREACH(resident)
+        review_profile(resident);
+}
+
 static void tell(struct channel *worker, struct resident *resident)
 {
     SECRET_BUFFER(body);
@@ -74,6 +93,7 @@ static void stop_serving(struct resident *resident)
     listener_close(&resident->listener);
     ledger_release(&resident->lease);
     sandbox_free(TAKE(resident->sandbox));
+    review_profile(resident);
 }
 
 static void forget(struct resident *resident)
@@ -186,6 +206,7 @@ static bool serve(struct resident *resident, struct sandbox *sandbox, struct err
     }
     sandbox_free(resident->sandbox);
     resident->sandbox = sandbox;
+    review_profile(resident);
     tell(NULL, resident);
     schedule(resident);
     return true;
@@ -316,5 +337,13 @@ void residents_describe_troubles(json_t *problems, json_t *warnings)
         json_array_append_new(resident->sandbox ? warnings : problems,
                               json_printable(resident->trouble));
         resident = LIST_NEXT(resident, of_troubled);
+    }
+    resident = LIST_FIRST(&stranded);
+    for (size_t shown = 0; resident && shown < TROUBLES_SHOWN_MAX; shown++) {
+        CLEANUP(string_free)
+        char *text = string_format("sandbox %s: the policy has no profile %s, so all is refused",
+                                   resident->name, resident->sandbox->profile);
+        json_array_append_new(warnings, json_printable(text));
+        resident = LIST_NEXT(resident, of_stranded);
     }
 }

@@ -190,6 +190,7 @@ bool rules_put_in_force(int *fd, char **source, const struct revision *revision,
     keeper.policy_fd = descriptor_take(fd);
     keeper.policy_source = TAKE(*source);
     approvals_review();
+    residents_review_profiles();
     publish(true);
     return true;
 }

@@ -162,6 +162,9 @@ int64_t residents_halt(void);
 /* In memory only: for a run's own, which has no file, or until the file says the same. */
 void resident_set_paused(const char *name, bool paused);
 
+/* After a change of policy, finds the sandboxes whose profiles it lacks. */
+void residents_review_profiles(void);
+
 /* What is amiss with each sandbox, as far as a status has room for. */
 void residents_describe_troubles(json_t *problems, json_t *warnings);
 

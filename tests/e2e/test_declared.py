@@ -110,6 +110,21 @@ def test_a_new_declaration_holds_in_every_server_of_the_home(eclusa, declare, or
                                                       status=2).stderr
 
 
+def test_status_warns_while_the_policy_lacks_a_sandboxs_profile(eclusa, declare, origin):
+    proxy = declare({"name": "ann", "source": ANN, "profile": "release"})
+    warning = "sandbox {}: the policy has no profile release, so all is refused".format
+    eclusa.run("sandbox", "create", "made", "--profile", "release")
+
+    proxy.reload({"allow": [origin.rule()]})
+
+    assert ask(coming_from(ANN, proxy), origin) == 403
+    assert sorted(proxy.status()["warnings"]) == [warning("ann"), warning("made")]
+    eclusa.run("sandbox", "rm", "made")
+    assert proxy.status()["warnings"] == [warning("ann")]
+    proxy.reload({"profiles": {"release": {}}})
+    assert not proxy.status()["warnings"]
+
+
 def test_a_file_that_loses_the_key_loses_its_sandboxes(eclusa, declare, serve, tmp_path):
     declare({"name": "ann", "source": ANN}).stop()
     (tmp_path / "serve.yaml").write_text("")
