@@ -1,5 +1,7 @@
 #include "cli/top_model.h"
 
+#include "proxy/keeper/instance.h"
+
 #define RATE_SECONDS 5
 #define OVERRUN_SHOWN_TIME MINUTE
 
@@ -182,6 +184,11 @@ static void add_problem(json_t *all, const char *level, const struct instance *i
     json_array_append_new(all, json_pack("{ss so}", "level", level, "text", json_printable(whole)));
 }
 
+static bool is_shown_elsewhere(const char *warning)
+{
+    return warning && strcmp(warning, WARNING_REQUEST_WAITS) == 0;
+}
+
 json_t *model_problems(const struct model *model)
 {
     json_t *problems = allocated(json_array());
@@ -195,7 +202,8 @@ json_t *model_problems(const struct model *model)
         json_array_foreach(json_object_get(each->status, "problems"), i, text)
             add_problem(problems, "problem", each, json_string_value(text));
         json_array_foreach(json_object_get(each->status, "warnings"), i, text)
-            add_problem(warnings, "warning", each, json_string_value(text));
+            if (!is_shown_elsewhere(json_string_value(text)))
+                add_problem(warnings, "warning", each, json_string_value(text));
         if (strcmp(json_text(each->status, "state"), "draining") == 0 && !each->is_run)
             add_problem(warnings, "warning", each, "it is draining");
         if (each->lacks_feed)

@@ -24,6 +24,8 @@
 #define ROUTE_PAUSE_ALL "/v1/pause"
 #define ROUTE_RESUME_ALL "/v1/resume"
 
+#define WARNING_REQUEST_WAITS "a request waits: see `eclusa approval ls`"
+
 #define INSTANCE_SOCKET_SUFFIX ".sock"
 #define INSTANCE_RUN_PREFIX "run-"
 

@@ -82,7 +82,7 @@ json_t *status_describe(void)
     describe_problems(problems, &totals);
     residents_describe_troubles(problems, warnings);
     if (approvals_waiting())
-        json_array_append_new(warnings, json_string("a request waits: see `eclusa approval ls`"));
+        json_array_append_new(warnings, json_string(WARNING_REQUEST_WAITS));
 
     SCOPED_BUFFER(started);
     clock_format(&started, keeper.started);

@@ -476,6 +476,17 @@ def test_a_waiting_request_is_allowed_for_an_hour(top, proxy, careful):
     assert guest.get(careful, "/again").status == 200
 
 
+def test_a_waiting_request_is_not_also_a_problem(top, proxy, careful, eclusa):
+    with Guest.of(proxy, "default").begin(careful, "DELETE", "/it"):
+        top.line("left", "/it")
+        eclusa.write_policy("alow: []")
+        eclusa.run("reload", status=2)
+
+        top.line("the last reload failed")
+
+        assert "Problems 1 " in top.text()
+
+
 def test_a_waiting_request_is_denied(top, proxy, careful):
     with Guest.of(proxy, "default").begin(careful, "DELETE", "/it") as wire:
         ask_to_answer(top, "/it", "d")
