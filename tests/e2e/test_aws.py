@@ -10,6 +10,7 @@ from botocore.auth import S3SigV4Auth, SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
+from harness.sandbox import Guest
 from harness.source import replace_text, source_of, vault_fixture  # noqa: F401
 from harness.wait import wait_for
 
@@ -90,6 +91,22 @@ def test_botocore_signs_with_placeholders_and_the_origin_gets_the_real_signature
     assert eclusa.record(method="POST")["secret"] == "aws"
     written = proxy.log + json.dumps([eclusa.audit(), proxy.variables])
     assert not any(part in written for part in (ID, KEY, TOKEN))
+
+
+def test_a_request_that_was_held_is_signed_with_its_body_once_it_is_approved(eclusa, origin, serve):
+    store(eclusa)
+    proxy = serve({"ask": [origin.rule(secret="aws")]})
+    fields = signed(proxy, "sqs", **{"Content-Length": 5, "Expect": "100-continue"})
+    with Guest.of(proxy, "default").begin(origin, "POST", "/?a=1", fields) as wire:
+        shown, = wait_for(lambda: eclusa.json("approval", "ls")["approvals"])
+        assert (shown["secret"], shown["body_bytes"]) == ("aws", 5) and not origin.connections
+
+        eclusa.run("approval", "allow", shown["id"])
+
+        assert wire.read_head().status == 100
+        wire.send("hello")
+        assert wire.read_message().status == 200
+    assert origin.requests[0].body == b"hello"
 
 
 def test_the_keys_in_each_of_their_usual_spellings_sign(eclusa, origin, proxy):

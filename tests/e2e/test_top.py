@@ -392,6 +392,50 @@ def test_a_run_is_shown_paused_and_seen_to_end(host, tmp_path):
         top.line(name[:8], "gone")
 
 
+@pytest.mark.parametrize("file", ["egress.yaml", None], ids=["the project's", "the home's"])
+def test_a_host_that_a_run_refused_is_allowed_in_that_runs_policy(host, tmp_path, file):
+    needs("tmux", "bash", "curl")
+    host.user = None  # top runs as whoever runs the tests
+    path = host.write(file, "allow: []\n") if file else host.policy_file
+    run = host.shell(*(["--policy", file] if file else []))
+    assert "not_allowed" in run.ask("curl -s http://new.test/")
+    with contextlib.closing(Tmux(tmp_path, host.environment)) as top:
+        top.start("top")
+        ask_to_allow(top, "new.test")
+        assert str(path) in dialog_text(top)
+
+        top.press("y")
+
+        top.line("Allowed new.test")
+    assert "new.test" in path.read_text()
+    assert "dns_failed" in run.ask("curl -s http://new.test/")
+
+
+def test_it_needs_no_passphrase(terminal, serve, eclusa, plain):
+    phrase = eclusa.folder / "phrase"
+    phrase.write_text("seven tired herons")
+    eclusa.run("ca", "bundle")
+    eclusa.run("secret", "rekey", "--new-passphrase-file", phrase)
+    eclusa.environment["ECLUSA_PASSPHRASE_FILE"] = str(phrase)  # which the terminal lacks
+    proxy = serve({"ask": [plain.rule()]})
+    proxy.get("https://new.test/")
+    terminal.start("top")
+
+    ask_to_allow(terminal, "new.test")
+    terminal.press("y")
+    terminal.line("Allowed new.test")
+    with Guest.of(proxy, "default").begin(plain, "GET", "/it") as wire:
+        ask_to_answer(terminal, "/it", "a")
+        terminal.press("y")
+        assert wire.read_message().status == 200
+    terminal.press("p", "p")
+    terminal.line("Pause default?")
+    terminal.press("y")
+
+    terminal.line("Paused default")
+    eclusa.run("log", "verify")
+
+
 def test_nothing_is_let_out_while_a_run_has_not_said_which_terminal_it_has(eclusa, top, proxy):
     proxy.get("https://new.test/")
     with socket.socket(socket.AF_UNIX) as silent, contextlib.chdir(eclusa.home / "instances"):

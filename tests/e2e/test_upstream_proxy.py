@@ -10,6 +10,8 @@ from harness import socks
 from harness.origin import Handover
 from harness.parent import NAME, SOURCE, MockParent, basic, squid
 from harness.run import host_fixture  # noqa: F401
+from harness.sandbox import Guest
+from harness.wait import wait_for
 
 pytestmark = pytest.mark.isolated
 
@@ -145,6 +147,22 @@ def test_a_runs_captured_traffic_goes_through_it_and_its_host_ports_do_not(host,
     assert result.stdout.startswith(f"{SOURCE}127.0.0.1\n")
     assert parent.asked == [f"CONNECT {origin.authority}"]
     assert_no_password_in(result)
+
+
+@pytest.mark.parametrize("manner", [[], [RESOLVES]], ids=["by address", "by name"])
+@pytest.mark.parametrize("tls", [False, True])
+def test_it_hears_of_a_held_request_only_once_that_is_approved(eclusa, behind, parent, make_origin,
+                                                               manner, tls):
+    origin = make_origin(echo_source, tls=tls)
+    proxy = behind({"ask": [origin.authority if manner else origin.rule()]}, *manner)
+    with Guest.of(proxy, "default").begin(origin) as wire:
+        shown, = wait_for(lambda: eclusa.json("approval", "ls")["approvals"])
+        assert not parent.connections
+
+        eclusa.run("approval", "allow", shown["id"])
+
+        assert wire.read_message().body == SOURCE.encode()
+    assert len(parent.asked) == 1
 
 
 # Addresses and names
