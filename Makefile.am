@@ -79,7 +79,6 @@ eclusa_SOURCES = \
 	cli/shelf.c cli/shelf.h \
 	cli/system_service.c cli/system_service.h \
 	cli/top.c cli/top.h \
-	cli/top_call.c cli/top_call.h \
 	cli/top_deed.c \
 	cli/top_dialog.c \
 	cli/top_draw.c \

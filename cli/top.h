@@ -2,7 +2,7 @@
  * eclusa top. Its parts, each of which knows only those before it:
  *
  *     screen.h      the terminal            top_model.h   what is known of the home
- *     top_call.h    one admin request       top_gather.h  keeping that current
+ *     top_gather.h  keeping that current
  *     top_view.h    the panes and the cursor, and on them dialogs, deeds, keys and drawing
  */
 #pragma once

@@ -36,7 +36,7 @@ void deed_free(struct deed *deed)
     *deed = (struct deed){0};
 }
 
-static bool start_call(struct job *job)
+static bool start_call(const struct home *home, struct job *job)
 {
     const struct deed *deed = &job->deed;
     const char *verb = words[deed->kind].verb;
@@ -53,7 +53,7 @@ static bool start_call(struct job *job)
         text_encode_percent(&route, slice_of(deed->subject));
         buffer_printf(&route, "/%s", verb);
     }
-    return top_call_start(&job->call, deed->socket, buffer_string(&route), body);
+    return instance_call_start(&job->call, home, deed->socket, "POST", buffer_string(&route), body);
 }
 
 /* In a session of its own, so that whatever ends us does not stop it halfway. */
@@ -89,7 +89,7 @@ static void free_job(struct job *job)
 {
     LIST_REMOVE(job, link);
     deed_free(&job->deed);
-    top_call_close(&job->call);
+    instance_call_close(&job->call);
     descriptor_close(&job->output);
     free(job);
 }
@@ -125,7 +125,8 @@ void deed_start(struct view *view, struct deed *deed)
     view->message_ends = NEVER;
 
     struct error error;
-    if (job->deed.kind == DEED_ALLOW_HOST ? start_child(view->invocation, job) : start_call(job))
+    if (job->deed.kind == DEED_ALLOW_HOST ? start_child(view->invocation, job)
+                                          : start_call(&view->invocation->home, job))
         return;
     error_set_errno(&error, "cannot %s %s", words[job->deed.kind].verb, job->deed.subject);
     end_job(view, job, false, error.message);
@@ -133,7 +134,7 @@ void deed_start(struct view *view, struct deed *deed)
 
 static void attend_call(struct view *view, struct job *job)
 {
-    CLEANUP(json_decref_at) json_t *reply = top_call_finish(&job->call);
+    CLEANUP(json_decref_at) json_t *reply = instance_call_finish(&job->call);
     if (reply && *json_text(reply, "error"))
         end_job(view, job, false, json_text(reply, "message"));
     else if (json_object_get(reply, "unaffected"))

@@ -1,6 +1,5 @@
 #include "cli/top_gather.h"
 
-#include "cli/top_call.h"
 #include "proxy/keeper/instance.h"
 
 #include <dirent.h>
@@ -21,7 +20,7 @@ enum topic {
 
 struct contact {
     struct instance instance;
-    struct top_call call;
+    struct instance_call call;
     enum topic topic; /* of the call, or of the last */
     int64_t due[TOPIC_COUNT];
     char *after[TOPIC_COUNT]; /* where the next page begins, or NULL */
@@ -107,13 +106,13 @@ static const struct {
 
 static void listen_to(struct model *model, struct contact *contact)
 {
-    CLEANUP(json_decref_at) json_t *reply = top_call_finish(&contact->call);
+    CLEANUP(json_decref_at) json_t *reply = instance_call_finish(&contact->call);
     if (!reply) {
         contact->instance.is_silent |= clock_steady() - contact->call.began > SILENCE_MAX;
         return;
     }
     /* One that has just ended is found to be gone by the next question, and is no problem. */
-    bool answered = strcmp(json_text(reply, "error"), CALL_UNANSWERED) != 0;
+    bool answered = strcmp(json_text(reply, "error"), INSTANCE_UNANSWERED) != 0;
     int64_t rest = contact->instance.is_silent ? SECOND : 0;
     if (answered)
         rest = topics[contact->topic].take(model, contact, reply);
@@ -122,7 +121,7 @@ static void listen_to(struct model *model, struct contact *contact)
 }
 
 /* False if the instance has gone. */
-static bool ask_next(struct contact *contact)
+static bool ask_next(struct contact *contact, const struct home *home)
 {
     for (size_t left = TOPIC_COUNT; left; left--) {
         enum topic topic = contact->topic = (contact->topic + 1) % TOPIC_COUNT;
@@ -132,7 +131,7 @@ static bool ask_next(struct contact *contact)
         CLEANUP(string_free)
         char *route = string_format("%s%s%s", topics[topic].route, after ? "?after=" : "",
                                     after ? after : "");
-        if (top_call_start(&contact->call, contact->instance.socket, route, NULL))
+        if (instance_call_start(&contact->call, home, contact->instance.socket, "GET", route, NULL))
             return true;
         contact->instance.is_silent = true;
         return errno != ENOENT && errno != ECONNREFUSED;
@@ -140,15 +139,14 @@ static bool ask_next(struct contact *contact)
     return true;
 }
 
-static void add_contact(struct model *model, const char *directory, struct slice name)
+static void add_contact(struct model *model, struct slice name)
 {
-    CLEANUP(string_free) char *path = string_format("%s/%s", directory, name.data);
     const struct instance *known;
     TAILQ_FOREACH(known, &model->instances, link)
-        if (strcmp(known->socket, path) == 0)
+        if (slice_is(name, known->socket))
             return;
     struct contact *contact = allocate(sizeof *contact);
-    contact->instance.socket = TAKE(path);
+    contact->instance.socket = slice_to_string(name);
     contact->instance.is_run = slice_starts_with(name, SLICE(INSTANCE_RUN_PREFIX));
     contact->instance.pid = instance_pid(name.data);
     contact->call.fd = -1;
@@ -159,7 +157,7 @@ static void add_contact(struct model *model, const char *directory, struct slice
 static void remove_contact(struct model *model, struct contact *contact)
 {
     model_remove_instance(model, &contact->instance);
-    top_call_close(&contact->call);
+    instance_call_close(&contact->call);
     json_decref(contact->instance.status);
     json_decref(contact->instance.approvals);
     for (size_t i = 0; i < TOPIC_COUNT; i++)
@@ -176,7 +174,7 @@ static void find_instances(struct model *model, const struct home *home)
         return;
     for (const struct dirent *entry; (entry = readdir(directory));)
         if (slice_ends_with(slice_of(entry->d_name), SLICE(INSTANCE_SOCKET_SUFFIX)))
-            add_contact(model, path, slice_of(entry->d_name));
+            add_contact(model, slice_of(entry->d_name));
     closedir(directory);
 }
 
@@ -188,7 +186,7 @@ void gather(struct model *model, const struct home *home)
         next = TAILQ_NEXT(each, link);
         if (contact->call.fd >= 0)
             listen_to(model, contact);
-        if (contact->call.fd < 0 && !ask_next(contact))
+        if (contact->call.fd < 0 && !ask_next(contact, home))
             remove_contact(model, contact);
     }
 }

@@ -27,7 +27,7 @@ struct tally traffic_during(const struct traffic *traffic, int64_t second, int c
 double traffic_rate(const struct traffic *traffic); /* requests in a second, lately */
 
 struct instance {
-    char *socket;
+    char *socket; /* its name */
     long pid;
     bool is_run;
     json_t *status, *approvals; /* its last answers, or NULL */

@@ -10,7 +10,6 @@
 
 #include "cli/command.h"
 #include "cli/screen.h"
-#include "cli/top_call.h"
 #include "cli/top_model.h"
 
 #define FILTER_LENGTH_MAX 64
@@ -62,7 +61,7 @@ struct dialog {
 /* A deed that is under way: a call to an instance, or a child that edits the policy. */
 struct job {
     struct deed deed;
-    struct top_call call;
+    struct instance_call call;
     pid_t child;
     int output; /* the child's */
     LIST_ENTRY(job) link;

@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define READ_SIZE (64 * KIB)
 #define REPLY_SIZE_MAX (32 * MIB)
 
 json_t *json_sandbox(const struct sandbox *sandbox, int64_t halt)
@@ -83,69 +84,8 @@ long instance_pid(const char *socket)
     return strtol(name.data, NULL, 10);
 }
 
-static bool read_to_end(int fd, struct buffer *out, struct error *error)
-{
-    int64_t deadline = clock_steady() + INSTANCE_REPLY_TIME;
-    while (buffer_length(out) < REPLY_SIZE_MAX) {
-        int64_t left = deadline - clock_steady();
-        if (left <= 0 || poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, (int)left) == 0)
-            return fail(error, "it did not answer in time");
-        ssize_t count = read(fd, buffer_reserve(out, 4 * KIB), 4 * KIB);
-        if (count == 0)
-            break;
-        if (count < 0 && errno != EAGAIN && errno != EINTR)
-            return fail_errno(error, "it did not answer");
-        buffer_commit(out, count < 0 ? 0 : (size_t)count);
-    }
-    return true;
-}
-
-static json_t *converse(int fd, struct slice request, struct error *error)
-{
-    SCOPED_BUFFER(bytes);
-    if (fd < 0 || send(fd, request.data, request.length, MSG_NOSIGNAL) < 0) {
-        error_set_errno(error, "cannot reach it");
-        return NULL;
-    }
-    if (!read_to_end(fd, &bytes, error))
-        return NULL;
-
-    size_t size = 0;
-    struct part part =
-        head_parse(&(struct head_parser){0}, BLOCK_REPLY, buffer_slice(&bytes), &size);
-    CLEANUP(head_free_at) struct head *head = part.head;
-    struct slice body = slice_after(buffer_slice(&bytes), size);
-    CLEANUP(json_decref_at)
-    json_t *reply = head ? json_loadb(body.data, body.length, 0, NULL) : NULL;
-    if (head && json_is_object(reply) && (head->status == 200 || json_object_get(reply, "error")))
-        return TAKE(reply);
-    error_set(error, "it did not answer");
-    return NULL;
-}
-
-/* NULL if the instance has gone. */
-static json_t *ask_one(int directory, const char *name, struct slice request)
-{
-    CLEANUP(string_free) char *path = short_path(directory, name);
-    CLEANUP(descriptor_close) int fd = socket_connect_unix(path);
-    if (fd < 0 && errno == ECONNREFUSED) {
-        unlinkat(directory, name, 0);
-        return NULL;
-    }
-
-    struct error error;
-    json_t *reply = converse(fd, request, &error);
-    if (!reply && faccessat(directory, name, F_OK, 0) != 0)
-        return NULL;
-    if (!reply)
-        reply =
-            json_pack("{ssso}", "error", "unreachable", "message", json_printable(error.message));
-    json_object_set_new(allocated(reply), "pid", json_integer(instance_pid(name)));
-    return reply;
-}
-
-json_t *instances_ask(const struct home *home, const char *method, const char *route,
-                      const json_t *body, struct error *error)
+bool instance_call_start(struct instance_call *call, const struct home *home, const char *socket,
+                         const char *method, const char *route, const json_t *body)
 {
     SCOPED_BUFFER(request);
     CLEANUP(string_free) char *text = body ? allocated(json_dumps(body, JSON_COMPACT)) : NULL;
@@ -155,6 +95,95 @@ json_t *instances_ask(const struct home *home, const char *method, const char *r
     buffer_printf(&request, "Content-Length: %zu\r\n\r\n%s", text ? strlen(text) : 0,
                   text ? text : "");
 
+    CLEANUP(string_free) char *directory = home_file(home, INSTANCES_DIRECTORY);
+    CLEANUP(descriptor_close) int at = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    CLEANUP(string_free) char *path = short_path(at, socket);
+    CLEANUP(descriptor_close) int fd = at < 0 ? -1 : socket_connect_unix(path);
+    struct slice bytes = buffer_slice(&request);
+    if (fd < 0 || send(fd, bytes.data, bytes.length, MSG_NOSIGNAL) < 0)
+        return false;
+    *call = (struct instance_call){.fd = descriptor_take(&fd), .began = clock_steady()};
+    return true;
+}
+
+static json_t *unanswered(const char *why)
+{
+    return allocated(
+        json_pack("{ss so}", "error", INSTANCE_UNANSWERED, "message", json_printable(why)));
+}
+
+static json_t *read_reply(struct slice bytes)
+{
+    size_t size = 0;
+    struct part part = head_parse(&(struct head_parser){0}, BLOCK_REPLY, bytes, &size);
+    CLEANUP(head_free_at) struct head *head = part.head;
+    struct slice body = slice_after(bytes, size);
+    CLEANUP(json_decref_at)
+    json_t *reply = head ? json_loadb(body.data, body.length, JSON_ALLOW_NUL, NULL) : NULL;
+    if (head && json_is_object(reply) && (head->status == 200 || *json_text(reply, "error")))
+        return TAKE(reply);
+    return unanswered("it did not answer");
+}
+
+json_t *instance_call_finish(struct instance_call *call)
+{
+    while (buffer_length(&call->received) < REPLY_SIZE_MAX) {
+        ssize_t count = read(call->fd, buffer_reserve(&call->received, READ_SIZE), READ_SIZE);
+        if (count < 0 && (errno == EAGAIN || errno == EINTR))
+            return NULL;
+        if (count <= 0)
+            break;
+        buffer_commit(&call->received, (size_t)count);
+    }
+    json_t *reply = read_reply(buffer_slice(&call->received));
+    instance_call_close(call);
+    return reply;
+}
+
+void instance_call_close(struct instance_call *call)
+{
+    descriptor_close(&call->fd);
+    buffer_free(&call->received);
+}
+
+static json_t *await_reply(struct instance_call *call)
+{
+    json_t *reply;
+    while (!(reply = instance_call_finish(call))) {
+        int64_t left = call->began + INSTANCE_REPLY_TIME - clock_steady();
+        if (left <= 0)
+            return unanswered("it did not answer in time");
+        poll(&(struct pollfd){.fd = call->fd, .events = POLLIN}, 1, (int)left);
+    }
+    return reply;
+}
+
+/* NULL if the instance has gone. */
+static json_t *ask_one(const struct home *home, int directory, const char *socket,
+                       const char *method, const char *route, const json_t *body)
+{
+    CLEANUP(instance_call_close) struct instance_call call = {.fd = -1};
+    struct error error;
+    bool started = instance_call_start(&call, home, socket, method, route, body);
+    if (!started && errno == ECONNREFUSED) {
+        unlinkat(directory, socket, 0);
+        return NULL;
+    }
+    if (!started)
+        error_set_errno(&error, "cannot reach it");
+
+    CLEANUP(json_decref_at)
+    json_t *reply = started ? await_reply(&call) : unanswered(error.message);
+    if (strcmp(json_text(reply, "error"), INSTANCE_UNANSWERED) == 0 &&
+        faccessat(directory, socket, F_OK, 0) != 0)
+        return NULL;
+    json_object_set_new(reply, "pid", json_integer(instance_pid(socket)));
+    return TAKE(reply);
+}
+
+json_t *instances_ask(const struct home *home, const char *method, const char *route,
+                      const json_t *body, struct error *error)
+{
     CLEANUP(string_free) char *path = home_file(home, INSTANCES_DIRECTORY);
     DIR *directory = opendir(path);
     if (!directory && errno != ENOENT) {
@@ -165,7 +194,7 @@ json_t *instances_ask(const struct home *home, const char *method, const char *r
     json_t *replies = allocated(json_array());
     for (struct dirent *entry; directory && (entry = readdir(directory));) {
         json_t *reply = slice_ends_with(slice_of(entry->d_name), SLICE(INSTANCE_SOCKET_SUFFIX))
-                            ? ask_one(dirfd(directory), entry->d_name, buffer_slice(&request))
+                            ? ask_one(home, dirfd(directory), entry->d_name, method, route, body)
                             : NULL;
         if (reply)
             json_array_append_new(replies, reply);

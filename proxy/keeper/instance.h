@@ -45,6 +45,27 @@ MUST_USE int instance_listen(const struct home *home, bool for_run, char **path,
 /* The process id in the name of an instance's socket. */
 long instance_pid(const char *socket);
 
+/* One request to one instance. None of its functions waits. */
+struct instance_call {
+    int fd; /* to be polled for input; -1 while none is under way */
+    int64_t began;
+    struct buffer received;
+};
+
+/* `socket` is its name in the home's directory. `body` may be NULL. On failure, errno says why. */
+MUST_USE bool instance_call_start(struct instance_call *call, const struct home *home,
+                                  const char *socket, const char *method, const char *route,
+                                  const json_t *body);
+
+/*
+ * Reads what has come. Once the call is over, closes it and returns the reply, which has `error`
+ * and `message` if the instance refused, or gave no whole answer (INSTANCE_UNANSWERED).
+ */
+MUST_USE json_t *instance_call_finish(struct instance_call *call);
+#define INSTANCE_UNANSWERED "unreachable"
+
+void instance_call_close(struct instance_call *call);
+
 /*
  * Makes the request of every running instance, and returns an array of their replies, each with its
  * `pid`. A reply has `error` if the instance refused or did not answer. `body` may be NULL. A
