@@ -52,7 +52,7 @@ static const char *named_home(const char *directory)
     return named && *named ? named : NULL;
 }
 
-static bool means_service(const char *directory)
+bool system_service_is_meant(const char *directory)
 {
     const char *named = named_home(directory);
     return is_installed() && is_root() && (!named || is_services_home(named));
@@ -93,8 +93,9 @@ static bool can_be_steered(const char *path)
 
 const char *system_service_config(const char *directory)
 {
-    return means_service(directory) && !can_be_steered(SERVICE_CONFIG_FILE) ? SERVICE_CONFIG_FILE
-                                                                            : NULL;
+    return system_service_is_meant(directory) && !can_be_steered(SERVICE_CONFIG_FILE)
+               ? SERVICE_CONFIG_FILE
+               : NULL;
 }
 
 static bool check_is_roots(const char *path, struct error *error)
@@ -233,7 +234,7 @@ bool system_service_locate(struct invocation *invocation, const struct command *
 {
     struct home *home = &invocation->home;
     struct error *error = &invocation->error;
-    bool is_meant = means_service(directory);
+    bool is_meant = system_service_is_meant(directory);
     if (!home_locate(home, is_meant ? SERVICE_HOME : directory,
                      is_meant ? SERVICE_KEY_FILE : key_file, error))
         return false;

@@ -14,6 +14,9 @@
 MUST_USE bool system_service_locate(struct invocation *invocation, const struct command *command,
                                     const char *directory, const char *key_file);
 
+/* Whether a command that is given this home, or NULL, is root's on the service. */
+bool system_service_is_meant(const char *directory);
+
 /* The configuration file for a command that was given none, or NULL. */
 const char *system_service_config(const char *directory);
 

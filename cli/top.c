@@ -1,6 +1,7 @@
 /* eclusa top */
 #include "cli/top.h"
 
+#include "cli/system_service.h"
 #include "cli/top_gather.h"
 #include "cli/top_view.h"
 #include "proxy/net/loop.h"
@@ -23,6 +24,8 @@ bool top_is_welcome(const char *home_directory, const char *master_key_file)
     const char *type = getenv("TERM");
     if (!is_on_terminal() || !type || !*type || strcmp(type, "dumb") == 0)
         return false;
+    if (system_service_is_meant(home_directory))
+        return true; /* without a look, as root follows no name in the service's home */
     CLEANUP(home_close) struct home home = {0};
     struct error unused;
     return home_locate(&home, home_directory, master_key_file, &unused) &&

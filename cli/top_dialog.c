@@ -6,6 +6,7 @@
 #include "policy/policy.h"
 #include "policy/preset.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -215,6 +216,21 @@ static bool read_refused_host(const struct view *view, const json_t *record, str
            fail(error, "The policy file is no longer there: %s", file);
 }
 
+/* The service's policy is root's, and `sudo eclusa top` has become the service's user. */
+static bool is_writable(const char *file)
+{
+    return access(file, W_OK) == 0 || errno == ENOENT;
+}
+
+static void show_command(struct view *view, const char *host, const char *file, const char *profile)
+{
+    dialog_open(view, "top may not write this policy");
+    dialog_add(view, "in", "%s", file);
+    dialog_add(view, "run", "eclusa policy allow %s%s%s", host, profile ? " --profile " : "",
+               profile ? profile : "");
+    dialog_add(view, "", "with sudo for the service, or else as the file's owner, with --policy");
+}
+
 void dialog_ask_to_allow_host(struct view *view)
 {
     const json_t *record = view_row(view);
@@ -233,6 +249,10 @@ void dialog_ask_to_allow_host(struct view *view)
     CLEANUP(item_free) struct item item = {0};
     bool is_common = !*profile || strcmp(profile, DEFAULT_PROFILE_NAME) == 0;
     authority_format(&host, &to, scheme_port(SCHEME_HTTPS));
+    if (!is_writable(file)) {
+        show_command(view, buffer_string(&host), file, is_common ? NULL : profile);
+        return;
+    }
     item_set_value(&item, buffer_string(&host));
     item_format(&item, &yaml);
 

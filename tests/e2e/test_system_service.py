@@ -1,4 +1,5 @@
 """Root's commands where the service is installed: the real paths, in overlays that only we see."""
+import contextlib
 import json
 import os
 import pwd
@@ -9,6 +10,9 @@ from pathlib import Path
 import pytest
 
 from harness.program import ECLUSA, Server
+from harness.run import needs
+from harness.sandbox import Guest
+from harness.tmux import Tmux
 
 pytestmark = [
     pytest.mark.isolated,
@@ -103,6 +107,30 @@ def test_the_log_names_who_ran_sudo(sudo, proxy):
 
     assert sudo.record(action="secret_set")["actor"] == "nobody"
     assert sudo.record(action="reload")["actor"] == "nobody"
+
+
+def test_roots_top_answers_in_the_name_of_who_ran_sudo_and_leaves_the_policy_to_root(
+        sudo, proxy, origin):
+    needs("tmux", "bash")
+    (ETC / "policy.yaml").write_text(json.dumps({"ask": [origin.rule()]}))
+    sudo.run("reload")
+    proxy.get("https://new.test/")
+    with contextlib.closing(Tmux(sudo.folder, sudo.environment)) as top:
+        top.start()
+        top.line("403", "new.test")
+        top.press("a", "a")
+        top.line("eclusa policy allow new.test")
+        top.press("Escape")
+        top.lacks("policy allow")
+
+        with Guest.of(proxy, "default").begin(origin) as wire:
+            top.line("s left")
+            top.press("d", "d")
+            top.line("y deny")
+            top.press("y")
+            assert wire.read_message().status == 403
+
+    assert sudo.record(action="approval_deny")["actor"] == "nobody"
 
 
 def test_roots_serve_is_the_services_user_for_good(proxy):
