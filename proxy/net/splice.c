@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -46,15 +47,25 @@ size_t splice_take(struct connection *source)
     return 0;
 }
 
+/* Closed both ways, with no error left for a write to report. */
+static bool is_dead(const struct connection *connection)
+{
+    struct pollfd state = {.fd = connection->fd};
+    return poll(&state, 1, 0) > 0 && state.revents == POLLHUP;
+}
+
 void splice_give(struct connection *source, size_t taken, size_t allowed)
 {
     struct connection *sink = source->partner;
     ssize_t count =
         allowed ? splice(pipe_ends[0], NULL, sink->fd, NULL, allowed, SPLICE_F_NONBLOCK) : 0;
-    if (count < 0 && errno == ECONNRESET)
-        sink->was_reset = true; /* the kernel says so once; the next write meets the failure */
-
     size_t sent = count > 0 ? (size_t)count : 0, left = taken - sent;
+    /*
+     * The kernel names a failure once, and a splice that has sent something keeps it to itself.
+     * The next write finds only a broken pipe, and a read would take that for a clean end.
+     */
+    if (sent < allowed && (sent || errno != EPIPE) && is_dead(sink))
+        sink->was_reset = true;
     if (!left)
         return;
     struct buffer *queue = connection_output(sink, false);

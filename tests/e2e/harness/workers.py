@@ -8,15 +8,21 @@ from .wait import wait_for
 
 
 @contextlib.contextmanager
+def stopped(pids):
+    try:
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+            wait_for(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text(), "a worker to stop")
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+@contextlib.contextmanager
 def only_worker(proxy, number):
     """Stops the other workers, so that this one takes every new connection."""
     others = proxy.status()["workers"]
     chosen = others.pop(number)
-    try:
-        for pid in others:
-            os.kill(pid, signal.SIGSTOP)
-            wait_for(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text(), "a worker to stop")
+    with stopped(others):
         yield chosen
-    finally:
-        for pid in others:
-            os.kill(pid, signal.SIGCONT)
