@@ -65,9 +65,12 @@ static void index_bundle(void)
 {
     const char *path = system_roots_file();
     CLEANUP(BIO_free_all_at) BIO *file = path ? BIO_new_file(path, "re") : NULL;
-    struct root root = {0};
-    while (file && PEM_bytes_read_bio(&root.der, &root.length, NULL, PEM_STRING_X509_TRUSTED, file,
-                                      NULL, (void *)"")) {
+    for (long reached = -1; file && reached < BIO_tell(file);) {
+        struct root root = {0};
+        reached = BIO_tell(file);
+        if (!PEM_bytes_read_bio(&root.der, &root.length, NULL, PEM_STRING_X509_TRUSTED, file, NULL,
+                                (void *)""))
+            continue;
         if (hash_subject(&root))
             BUFFER_PUSH(&roots, root);
         else
