@@ -52,10 +52,6 @@ bool ca_advance(struct ca *ca, int64_t now);
 void ca_roots(const struct ca *ca, struct buffer *out);
 MUST_USE bool ca_bundle(const struct ca *ca, struct buffer *out, struct error *error);
 
-/*
- * The file of the system's roots, or NULL. SSL_CERT_FILE has no say: in a shell that has run
- * `eclusa env`, it names a bundle that holds our own CA, and that a sandbox may be able to write.
- */
 /* The rest write, and the caller holds the home's lock. */
 
 /* Reads a CA that can sign now, making it if the home never had one. Close it in any case. */

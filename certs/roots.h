@@ -7,6 +7,10 @@
 
 #include <openssl/x509_vfy.h>
 
+/*
+ * The file of the system's roots, or NULL. SSL_CERT_FILE has no say: in a shell that has run
+ * `eclusa env`, it names a bundle that holds our own CA, and that a sandbox may be able to write.
+ */
 const char *system_roots_file(void);
 
 /* Adds to the store every root that may have issued the certificate. It verifies nothing. */

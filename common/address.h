@@ -46,7 +46,6 @@ struct address_text range_text(struct range range);
 struct range range_of(struct address address);
 struct range range_around(struct address address, unsigned bits);
 
-/* An IPv6 range holds no IPv4 address, not even ::/0. */
 /* How many of their first bits are the same. */
 static inline unsigned address_common_bits(struct address a, struct address b)
 {
@@ -58,11 +57,13 @@ static inline unsigned address_common_bits(struct address a, struct address b)
                                   : 128;
 }
 
+/* An IPv6 range holds no IPv4 address, not even ::/0. */
 static inline bool range_contains(struct range range, struct address address)
 {
     return address_common_bits(range.first, address) >= range.bits &&
            address_is_ipv4(address) == address_is_ipv4(range.first);
 }
+
 static inline bool range_within(struct range inner, struct range outer)
 {
     return inner.bits >= outer.bits && range_contains(outer, inner.first);

@@ -18,8 +18,7 @@ struct mask;
 struct mask *mask_new(struct slice secrets);
 void mask_free(struct mask *mask);
 
-/* The last one made is kept for reuse. Call this when a secret goes, so that no copy outlives it.
- */
+/* The last one made is kept for reuse. Call this when a secret goes, lest a copy outlive it. */
 void mask_forget_latest(void);
 
 /* Returns how many it found. */
