@@ -49,6 +49,23 @@ static int compare_ages(const void *left, const void *right)
     return strcmp(a->path, b->path);
 }
 
+static void sort(struct buffer *files)
+{
+    if (files->data)
+        qsort(files->data, BUFFER_COUNT(files, struct log_file), sizeof(struct log_file),
+              compare_ages);
+}
+
+/* False unless it is a regular file. */
+static bool examine(struct log_file *file)
+{
+    if (stat(file->path, &file->status) != 0 || !S_ISREG(file->status.st_mode))
+        return false;
+    CLEANUP(descriptor_close) int fd = open(file->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    file->first_seq = log_file_first_seq(fd);
+    return true;
+}
+
 /* `suffix` is what a neighbour's name has after the log's. */
 static void consider(const char *log, struct slice suffix, struct buffer *files)
 {
@@ -59,14 +76,14 @@ static void consider(const char *log, struct slice suffix, struct buffer *files)
         !slice_to_number(digits, INT64_MAX, &number))
         return;
 
-    CLEANUP(string_free) char *path = string_format("%s%.*s", log, SLICE_ARGS(suffix));
-    struct log_file file = {.last_seq = dotted && digits.length == NAME_DIGITS ? number : 0};
-    if (stat(path, &file.status) != 0 || !S_ISREG(file.status.st_mode))
-        return;
-    CLEANUP(descriptor_close) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    file.first_seq = log_file_first_seq(fd);
-    file.path = TAKE(path);
-    BUFFER_PUSH(files, file);
+    struct log_file file = {
+        .path = string_format("%s%.*s", log, SLICE_ARGS(suffix)),
+        .last_seq = dotted && digits.length == NAME_DIGITS ? number : 0,
+    };
+    if (examine(&file))
+        BUFFER_PUSH(files, file);
+    else
+        free(file.path);
 }
 
 bool log_files_list(const char *log, struct buffer *files, struct error *error)
@@ -81,10 +98,32 @@ bool log_files_list(const char *log, struct buffer *files, struct error *error)
         if (slice_skip(&name, slice_of(basename(log))))
             consider(log, name, files);
     }
-    if (files->data)
-        qsort(files->data, BUFFER_COUNT(files, struct log_file), sizeof(struct log_file),
-              compare_ages);
+    sort(files);
     return true;
+}
+
+/* The name without the number that rotation may have added. */
+static struct slice stem_of(const char *path)
+{
+    struct slice whole = slice_of(path), stem = whole;
+    while (stem.length && ascii_is_digit(stem.data[stem.length - 1]))
+        stem.length--;
+    bool is_numbered = stem.length < whole.length &&
+                       (slice_chop(&stem, SLICE(".")) || slice_chop(&stem, SLICE("-")));
+    return is_numbered ? stem : whole;
+}
+
+void log_files_name(const char *const *paths, size_t count, struct buffer *files)
+{
+    bool are_of_one_log = true;
+    for (size_t i = 0; i < count; i++) {
+        struct log_file file = {.path = slice_to_string(slice_of(paths[i]))};
+        are_of_one_log =
+            are_of_one_log && slice_equal(stem_of(paths[i]), stem_of(paths[0])) && examine(&file);
+        BUFFER_PUSH(files, file);
+    }
+    if (are_of_one_log)
+        sort(files);
 }
 
 void log_files_free(struct buffer *files)

@@ -21,6 +21,12 @@ struct log_file {
 
 /* Fills `files` with struct log_file, the oldest first. The log itself is not among them. */
 MUST_USE bool log_files_list(const char *log, struct buffer *files, struct error *error);
+
+/*
+ * The same for files that are named. They keep their order, unless all belong to one log: a shell
+ * gives "audit.jsonl*" with the newest first.
+ */
+void log_files_name(const char *const *paths, size_t count, struct buffer *files);
 void log_files_free(struct buffer *files);
 
 /* Our name for a rotated file, which the caller frees. */

@@ -15,11 +15,8 @@ struct log_reader log_reader_open(const char *const *paths, size_t count, bool f
         (stat(paths[0], &status) != 0 || S_ISREG(status.st_mode))) {
         reader.log = paths[0];
         reader.follows = follows;
-        return reader;
-    }
-    for (size_t i = 0; i < count; i++) {
-        struct log_file file = {.path = slice_to_string(slice_of(paths[i]))};
-        BUFFER_PUSH(&reader.queue, file);
+    } else {
+        log_files_name(paths, count, &reader.queue);
     }
     return reader;
 }

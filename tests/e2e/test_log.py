@@ -110,6 +110,8 @@ def test_one_name_brings_its_rotated_files_in_order_and_several_do_not(eclusa):
 
     assert numbers(eclusa.run("log", "--json", "--file", "log").stdout) == [1, 2, 3, 4, 5, 6]
     assert numbers(eclusa.run("log", "--json", "--file=log.1", "--file=log").stdout) == [5, 6]
+    (eclusa.folder / "other").write_text(record(1))
+    assert numbers(eclusa.run("log", "--json", "--file=log", "--file=other").stdout) == [6, 1]
     assert "host1.test" in eclusa.run("policy", "learn", "log", "--policy", "locked-down").stdout
 
 

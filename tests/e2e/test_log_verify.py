@@ -264,6 +264,17 @@ def test_the_chain_survives_a_rename_from_outside_with_or_without_an_instance(ec
     assert problems(eclusa) == ["missing_file"] and notes(eclusa, "--excerpt") == ["excerpt"]
 
 
+def test_a_logs_files_can_be_named_in_the_order_of_a_shells_pattern(eclusa, serve):
+    proxy = serve([], *SMALL)
+    fill_files(eclusa, proxy, 2)
+    proxy.stop()
+    live, old, recent = sorted(eclusa.home.glob("audit.jsonl*"))
+
+    assert notes(eclusa, live, old, recent) == []
+    assert verify(eclusa, live, old, recent) == verify(eclusa)
+    assert problems(eclusa, live, old) == ["missing_file"]
+
+
 def test_retention_is_told_from_the_removal_of_a_file(eclusa, serve):
     (eclusa.folder / "serve.yaml").write_text("audit-rotate: 4KB\naudit-keep: 3\n")
     proxy = serve([], "--config", "serve.yaml")
