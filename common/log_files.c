@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #define NAME_DIGITS 12
+#define SAMPLE_SIZE 4096
+#define RANK_CHAINED ((uint64_t)INT64_MAX + 1)
 
 DEFINE_CLEANUP(DIR, closedir)
 
@@ -25,12 +27,23 @@ bool log_take_seq(struct slice *line, uint64_t *seq)
            slice_to_number(number, INT64_MAX, seq);
 }
 
-uint64_t log_file_first_seq(int fd)
+static struct slice read_sample(int fd, off_t offset, char sample[SAMPLE_SIZE])
 {
-    char start[sizeof LOG_LINE_START + 20];
-    ssize_t count = pread(fd, start, sizeof start, 0);
+    ssize_t count = pread(fd, sample, SAMPLE_SIZE, LARGER(offset, 0));
+    return (struct slice){sample, (size_t)LARGER(count, 0)};
+}
+
+uint64_t log_file_rank(int fd)
+{
+    char sample[SAMPLE_SIZE];
+    struct slice start = read_sample(fd, 0, sample);
+    struct stat status;
     uint64_t seq;
-    return count > 0 && log_take_seq(&(struct slice){start, (size_t)count}, &seq) ? seq : 0;
+    if (!log_take_seq(&start, &seq) || fstat(fd, &status) != 0)
+        return 0;
+    bool has_marks = !slice_starts_with(start, SLICE("\"time\":"));
+    struct slice end = read_sample(fd, status.st_size - SAMPLE_SIZE, sample);
+    return has_marks || slice_contains(end, SLICE(LOG_LINK_START)) ? RANK_CHAINED + seq : seq;
 }
 
 bool log_was_replaced(const char *log, int fd)
@@ -42,8 +55,8 @@ bool log_was_replaced(const char *log, int fd)
 static int compare_ages(const void *left, const void *right)
 {
     const struct log_file *a = left, *b = right;
-    if (a->first_seq != b->first_seq)
-        return a->first_seq < b->first_seq ? -1 : 1;
+    if (a->rank != b->rank)
+        return a->rank < b->rank ? -1 : 1;
     if (a->status.st_mtime != b->status.st_mtime)
         return a->status.st_mtime < b->status.st_mtime ? -1 : 1;
     return strcmp(a->path, b->path);
@@ -62,7 +75,7 @@ static bool examine(struct log_file *file)
     if (stat(file->path, &file->status) != 0 || !S_ISREG(file->status.st_mode))
         return false;
     CLEANUP(descriptor_close) int fd = open(file->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    file->first_seq = log_file_first_seq(fd);
+    file->rank = log_file_rank(fd);
     return true;
 }
 

@@ -11,11 +11,12 @@
 #include <sys/stat.h>
 
 #define LOG_LINE_START "{\"seq\":"
+#define LOG_LINK_START ",\"chain\":\""
 
 struct log_file {
     char *path;
-    uint64_t first_seq; /* 0 if it starts with no record */
-    uint64_t last_seq;  /* as its name says; 0 if the name is not one of ours */
+    uint64_t rank;
+    uint64_t last_seq; /* as its name says; 0 if the name is not one of ours */
     struct stat status;
 };
 
@@ -32,7 +33,11 @@ void log_files_free(struct buffer *files);
 /* Our name for a rotated file, which the caller frees. */
 char *log_file_name(const char *log, uint64_t last_seq);
 
-uint64_t log_file_first_seq(int fd);
+/*
+ * A later file has a greater one. It goes by the first `seq`, but files from before the chain come
+ * first, since a new file could then start again from 1. It is 0 if no record starts the file.
+ */
+uint64_t log_file_rank(int fd);
 
 /* Takes `{"seq":N,` off the front of a line. */
 MUST_USE bool log_take_seq(struct slice *line, uint64_t *seq);

@@ -44,7 +44,7 @@ static bool fill_queue(struct log_reader *reader, struct error *error)
         return fail(error, "cannot open %s: %s", reader->log, strerror(ENOENT));
 
     BUFFER_FOREACH(const struct log_file, file, &reader->queue)
-        reader->next += reader->name && file->first_seq <= reader->newest;
+        reader->next += reader->name && file->rank <= reader->newest;
     reader->is_listed = true;
     return true;
 }
@@ -73,7 +73,7 @@ static bool open_next(struct log_reader *reader, struct error *error)
         int fd = piped ? dup(STDIN_FILENO) : open(file->path, O_RDONLY | O_CLOEXEC);
         if (fd >= 0) {
             begin_file(reader, fd, piped ? "the standard input" : file->path);
-            reader->newest = LARGER(reader->newest, file->first_seq);
+            reader->newest = LARGER(reader->newest, file->rank);
             return true;
         }
         if (!reader->log || errno != ENOENT)
@@ -120,7 +120,7 @@ static bool meet_end(struct log_reader *reader)
     if (reader->is_live && !reader->is_draining && log_was_replaced(reader->log, reader->fd)) {
         reader->is_draining = true; /* it may have grown just before it was renamed */
     } else if (reader->is_draining) {
-        reader->newest = LARGER(reader->newest, log_file_first_seq(reader->fd));
+        reader->newest = LARGER(reader->newest, log_file_rank(reader->fd));
         reader->is_listed = false;
         reader->is_over = true;
     } else if (!reader->is_live || !reader->follows) {

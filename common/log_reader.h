@@ -32,7 +32,7 @@ struct log_reader {
     bool follows, is_listed;
     struct buffer queue; /* of struct log_file */
     size_t next;
-    uint64_t newest; /* the first `seq` of the newest file that has been read */
+    uint64_t newest; /* the rank of the newest file that has been read */
     int live_fd;     /* the log as it was when the queue was made; it comes last */
 
     int fd;

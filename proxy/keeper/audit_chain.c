@@ -10,7 +10,6 @@
 #define KEY_PURPOSE "eclusa audit chain"
 #define LINK_DIGITS ((size_t)2 * LINK_SIZE)
 
-#define LINK_START ",\"chain\":\""
 #define LINK_END "\"}"
 #define MARK_FILE "\"begins\":\"file\","
 #define MARK_STREAM "\"begins\":\"stream\","
@@ -111,7 +110,7 @@ void chain_append(struct chain *chain, struct chain_head *head, const struct cha
 
     head->link = chain_link(chain, head->link, slice_after(buffer_slice(out), start));
     head->linked = head->seq;
-    buffer_add(out, SLICE(LINK_START));
+    buffer_add(out, SLICE(LOG_LINK_START));
     link_format(out, head->link);
     buffer_add(out, SLICE(LINK_END "\n"));
 }
@@ -150,7 +149,7 @@ bool chain_parse(struct slice text, struct chained_line *line)
         !link_parse(slice_after(text, text.length - LINK_DIGITS), &line->link))
         return false;
     text.length -= LINK_DIGITS;
-    if (!slice_chop(&text, SLICE(LINK_START)))
+    if (!slice_chop(&text, SLICE(LOG_LINK_START)))
         return false;
     line->covered = text;
     return log_take_seq(&text, &line->seq) && parse_marks(text, &line->marks);

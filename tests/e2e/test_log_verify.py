@@ -51,6 +51,11 @@ def strip(line):
     return re.sub(r',"chain":"\w+"', "", line)
 
 
+def before_the_chain(first, last):
+    return "".join(f'{{"seq":{seq},"time":"2026-01-01T00:00:00.000Z","id":"{seq:016x}",'
+                   f'"kind":"admin","action":"start"}}\n' for seq in range(first, last + 1))
+
+
 def append(eclusa, text):
     with open(log_of(eclusa), "a") as file:
         file.write(text)
@@ -197,10 +202,8 @@ def test_a_record_that_lacks_only_its_line_ending_is_whole(eclusa):
 
 @pytest.mark.parametrize("count", [3, 50_000], ids=["short", "longer than a writer looks back"])
 def test_a_log_from_before_the_chain_is_an_unchained_beginning(eclusa, count):
-    old = [f'{{"seq":{seq},"time":"2026-01-01T00:00:00.000Z","id":"{seq:016x}","kind":"admin",'
-           f'"action":"start"}}\n' for seq in range(1, count + 1)]
     eclusa.run("ca", "cert")
-    log_of(eclusa).write_text("".join(old))
+    log_of(eclusa).write_text(before_the_chain(1, count))
     assert problems(eclusa) == ["unchained"]
 
     add_record(eclusa)
@@ -208,6 +211,20 @@ def test_a_log_from_before_the_chain_is_an_unchained_beginning(eclusa, count):
     assert notes(eclusa) == ["unchained"] and verify(eclusa)["head"].startswith(f"{count + 1}:")
     log_of(eclusa).write_text("".join(lines_of(eclusa)[1:]))
     assert problems(eclusa) == ["edited"]
+
+
+@pytest.mark.parametrize("live", [0, 3], ids=["empty", "begun again"])
+def test_files_from_before_the_chain_come_first_whatever_their_numbers(eclusa, serve, live):
+    eclusa.run("ca", "cert")
+    (eclusa.home / "audit.jsonl.2").write_text(before_the_chain(1, 50))
+    (eclusa.home / "audit.jsonl.1").write_text(before_the_chain(51, 60))
+    log_of(eclusa).write_text(before_the_chain(1, live))
+
+    proxy = serve([], *SMALL)
+    fill_files(eclusa, proxy, 2)
+    proxy.stop()
+
+    assert notes(eclusa) == ["unchained"]
 
 
 @pytest.mark.parametrize("stripped", [slice(0, 3), slice(5, 8), slice(0, 8)], ids=str)
