@@ -2,6 +2,7 @@
 #include "common/file.h"
 #include "proxy/keeper/outbox.h"
 #include "proxy/keeper/state.h"
+#include "secrets/proxy_password.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -45,12 +46,24 @@ static struct timer flush_timer; /* set once the instance has stopped serving */
 #define DESTINATIONS_FOREACH(each) \
     for (struct destination *each = destinations; each < destinations + destination_count; each++)
 
+/* The way to a webhook may need the upstream proxy's password, and nothing else of the store. */
+static void forget_secrets(void)
+{
+    CLEANUP(secrets_clear) struct secrets needed = {0};
+    const struct secret *password =
+        proxy_password_find(&keeper.store, &keeper.settings->worker.parent.at.host);
+    if (password)
+        secrets_copy(&needed, password);
+    rules_forget_secrets();
+    secrets_assign(&keeper.store, &needed);
+}
+
 static _Noreturn void run_child(struct destination *destination, const json_t *message)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    residents_forget();
-    signer_forget();
+    keeper_forget();
     keyring_wipe(&keeper.home->keyring);
+    forget_secrets();
     descriptors_let_go_of_stdio();
     dup2(STDOUT_FILENO, STDERR_FILENO);
     closefrom(STDERR_FILENO + 1);

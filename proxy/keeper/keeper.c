@@ -77,6 +77,13 @@ void keeper_note_progress(void)
     task_post(&task);
 }
 
+void keeper_forget(void)
+{
+    residents_forget();
+    signer_forget();
+    auditor_forget();
+}
+
 static void on_signal(struct task *task)
 {
     (void)task;

@@ -66,9 +66,7 @@ static _Noreturn void run_compiler(int *fds, int count, bool wants_diff)
     /* It has no use for the keys, and reads text that an agent may have written. */
     keyring_wipe(&keeper.home->keyring);
     rules_forget_secrets();
-    residents_forget();
-    signer_forget();
-    auditor_forget();
+    keeper_forget();
     if (!keep_only(fds, count))
         _exit(2);
     alarm(COMPILE_SECONDS_MAX);

@@ -63,9 +63,7 @@ static _Noreturn void run_child(struct tended *tended, const struct secret *secr
     const struct fetcher fetcher = sources_fetcher();
     struct renewal renewal = tended->renewal;
     setsid();
-    residents_forget();
-    signer_forget();
-    auditor_forget();
+    keeper_forget();
     descriptors_let_go_of_stdio();
     dup2(STDOUT_FILENO, STDERR_FILENO);
     closefrom(STDERR_FILENO + 1);

@@ -77,6 +77,9 @@ void keeper_stop(uid_t actor);
 /* Something that a waiting admin request, or the start or the end, may depend on has changed. */
 void keeper_note_progress(void);
 
+/* For a forked child: wipes the sandboxes' secrets, and the keys of the CA and of the chain. */
+void keeper_forget(void);
+
 /* rules.c: the policy and the secrets that it names. */
 
 MUST_USE bool rules_load(struct error *error);

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from harness.origin import Handover
+from harness.parent import NAME, MockParent, basic
 from harness.run import host_fixture, needs  # noqa: F401
 from harness.sandbox import Guest
 from harness.wait import PATIENCE, wait_for
@@ -136,6 +137,19 @@ def test_a_silent_webhook_holds_up_neither_traffic_nor_the_exit(make_origin, ori
         assert proxy.process.wait(PATIENCE) == 0
 
     assert "the alert webhook was not told of 1 event: " in proxy.log
+
+
+def test_a_webhook_is_reached_through_the_upstream_proxy(eclusa, dns, serve, webhook):
+    parent = MockParent()
+    parent.hosts, parent.login = {"hooks.test": "127.0.0.1"}, basic("ana", "corporate")
+    dns.set(NAME, parent.address)
+    eclusa.set_secret("upstream-proxy", "corporate", "--host", NAME, "--basic", "ana")
+    serve([], *webhook.option, "--upstream-proxy", parent.url, "--upstream-proxy-resolves")
+
+    eclusa.run("alert", "test")
+
+    assert webhook.alerts("test") and parent.asked == [f"CONNECT {webhook.origin.authority}"]
+    parent.close()
 
 
 def test_alert_test_says_how_each_destination_fared(eclusa, serve, webhook, tmp_path):

@@ -1,9 +1,17 @@
-"""The copies of a secret that are made to send it do not stay in a worker's memory."""
+"""The copies of a secret that are made to send it do not stay in a worker's memory.
+
+Nor do the keeper's keys reach a child that has no use for them.
+"""
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from harness.http2 import Site
+from harness.origin import Handover
+from harness.run import descendants
 
 pytestmark = pytest.mark.isolated  # only there may the tests look into their own worker
 
@@ -19,7 +27,7 @@ def holds(pid, value):
             start, end = (int(each, 16) for each in span.split("-"))
             if permissions == "rw-p" and end - start <= MAPPING_MAX:
                 memory.seek(start)
-                if value[:200].encode() in memory.read(end - start):
+                if value[:200] in memory.read(end - start):
                     return True
     return False
 
@@ -36,6 +44,27 @@ def test_a_replaced_secret_is_gone_while_its_connection_stays(eclusa, make_origi
     eclusa.set_secret("acme", NEW)
 
     try:
-        assert (holds(worker, NEW), holds(worker, OLD)) == (True, False)
+        assert (holds(worker, NEW.encode()), holds(worker, OLD.encode())) == (True, False)
     except PermissionError:
         pytest.skip("this system does not show a worker's memory to the tests")
+
+
+def test_the_process_that_sends_an_alert_holds_no_key_or_secret(eclusa, make_origin, origin, serve):
+    eclusa.set_secret("acme", OLD, "--host", "api.test")
+    sealed, master_key = (eclusa.home / "home.key").read_bytes(), eclusa.key_file.read_text()
+    home_key = AESGCM(bytes.fromhex(master_key)).decrypt(sealed[12:24], sealed[24:], sealed[:12])
+    chain_key = HKDF(SHA256(), 32, None, b"eclusa audit chain").derive(home_key)
+    hook = make_origin(handover := Handover(), name="hooks.test")
+    proxy = serve([origin.rule(secret="acme")], "--alert-webhook", hook.url,
+                  "--alert-burst", "1/hour")
+    keeper, workers = proxy.process.pid, proxy.status()["workers"]
+
+    proxy.get("http://refused.test/")
+
+    with handover.take()[0]:
+        child, = set(descendants(keeper)) - set(workers)
+        try:
+            for value in (home_key, chain_key, OLD.encode()):
+                assert (holds(keeper, value), holds(child, value)) == (True, False)
+        except PermissionError:
+            pytest.skip("this system does not show the keeper's memory to the tests")
