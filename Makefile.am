@@ -368,6 +368,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/account.c \
 	tests/unit/address_class.c \
 	tests/unit/alerts.c \
+	tests/unit/audit_log.c \
 	tests/unit/buffer.c \
 	tests/unit/chunked.c \
 	tests/unit/clock.c \

@@ -4,6 +4,7 @@
 #include "common/file.h"
 #include "common/json_line.h"
 #include "common/log_files.h"
+#include "common/scan.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -58,16 +59,14 @@ void audit_log_close(struct audit_log *log)
 
 bool audit_log_add(struct audit_log *log, struct slice records)
 {
-    bool control = false;
-    for (size_t i = 0; i < records.length; i++)
-        control |= (uint8_t)records.data[i] < ' ' && records.data[i] != '\n';
-
-    struct slice rest = records, line;
-    if (control || !slice_chop(&rest, SLICE("\n")))
-        return false;
-    while (slice_next(&rest, '\n', &line))
-        if (!slice_starts_with(line, SLICE("{\"time\":")) || !slice_ends_with(line, SLICE("}")))
+    struct slice rest = records;
+    do {
+        struct slice line = slice_first(rest, scan_for_control(rest));
+        rest = slice_after(rest, line.length);
+        if (!slice_starts_with(line, SLICE("{\"time\":")) || !slice_ends_with(line, SLICE("}")) ||
+            !slice_skip(&rest, SLICE("\n")))
             return false;
+    } while (rest.length);
     buffer_add(&log->pending, records);
     return true;
 }

@@ -38,6 +38,7 @@ size_t draw(uint64_t *seed, size_t bound);
 int run_account_tests(void);
 int run_address_class_tests(void);
 int run_alerts_tests(void);
+int run_audit_log_tests(void);
 int run_buffer_tests(void);
 int run_chunked_tests(void);
 int run_clock_tests(void);
