@@ -3,6 +3,7 @@
 
 #include "common/file.h"
 #include "common/pattern.h"
+#include "common/reason.h"
 #include "common/text.h"
 
 #include <poll.h>
@@ -38,12 +39,10 @@ struct slice record_text(const json_t *record, const char *key)
 }
 
 /* An `ask` that nobody approved is a refusal too. */
-bool record_is_denied(const json_t *record)
+bool record_is_refusal(const json_t *record)
 {
-    struct slice decision = record_text(record, "decision");
-    return slice_is(decision, "deny") ||
-           (slice_is(decision, "ask") && record_text(record, "reason").length &&
-            json_count(record, "status") == 403);
+    return slice_is(record_text(record, "decision"), "deny") ||
+           slice_is(record_text(record, "reason"), reason_info(REASON_APPROVAL_REQUIRED)->code);
 }
 
 static bool is_recent(struct slice text)
@@ -69,7 +68,7 @@ static bool is_wanted(const json_t *record)
            (!secret_name ||
             slice_lists(record_text(record, "secret"), ',', slice_of(secret_name))) &&
            (!host_pattern.length || has_host(record)) &&
-           (!wants_denied || record_is_denied(record)) &&
+           (!wants_denied || record_is_refusal(record)) &&
            (!since || is_recent(record_text(record, "time")));
 }
 

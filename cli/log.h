@@ -23,7 +23,7 @@ struct log_reader log_open(const struct home *home, bool follows);
 
 /* A member that is a string, NULs and all. It is empty if there is none. */
 struct slice record_text(const json_t *record, const char *key);
-bool record_is_denied(const json_t *record);
+bool record_is_refusal(const json_t *record);
 
 /* log_print.c: whatever a record holds, these print one line of text. */
 

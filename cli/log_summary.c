@@ -45,7 +45,7 @@ void host_summary_add(struct host_summary *summary, const json_t *record)
     struct total *total = total_for(summary, host.length ? host : SLICE(NO_NAME));
     int64_t count = LARGER(json_count(record, "count"), 1);
     add_to(&total->requests, count);
-    if (record_is_denied(record))
+    if (record_is_refusal(record))
         add_to(&total->denied, count);
     else if (record_text(record, "reason").length)
         add_to(&total->failed, count);

@@ -25,12 +25,6 @@ double traffic_rate(const struct traffic *traffic)
     return (double)lately.requests / RATE_SECONDS;
 }
 
-bool record_is_refusal(const json_t *record)
-{
-    return strcmp(json_text(record, "decision"), "deny") == 0 ||
-           slice_starts_with(slice_of(json_text(record, "reason")), SLICE("approval_"));
-}
-
 int64_t record_time(const json_t *record)
 {
     int64_t began;

@@ -1,6 +1,7 @@
 /* What `eclusa top` knows of a home: its instances, its sandboxes, and their latest records. */
 #pragma once
 
+#include "cli/log.h"
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/table.h"
@@ -56,7 +57,6 @@ struct events {
 /* 0 is the newest. NULL past the oldest. */
 json_t *events_at(const struct events *events, size_t age);
 
-bool record_is_refusal(const json_t *record);
 int64_t record_time(const json_t *record); /* when it was written */
 
 struct model {
