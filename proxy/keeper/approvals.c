@@ -6,7 +6,6 @@
 #include "proxy/worker/petition.h"
 
 #include <inttypes.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -279,8 +278,7 @@ static void record(const struct entry *entry, const char *action, uid_t actor, i
 
 static void settle(struct entry *entry, enum answer answer, uid_t actor)
 {
-    const struct passwd *user = getpwuid(actor);
-    entry->actor = user ? string_format("%s", user->pw_name) : string_format("uid %u", actor);
+    entry->actor = string_format("%s", audit_actor_name(actor));
     tell(entry->worker, entry->petition.ticket, answer, take(&waiting, entry));
 }
 

@@ -71,16 +71,27 @@ bool audit_log_add(struct audit_log *log, struct slice records)
     return true;
 }
 
+const char *audit_actor_name(uid_t actor)
+{
+    static char *name;
+    static uid_t named;
+    if (!name || named != actor) {
+        const struct passwd *user = getpwuid(actor);
+        free(name);
+        name = user ? string_format("%s", user->pw_name) : string_format("uid %u", actor);
+        named = actor;
+    }
+    return name;
+}
+
 void audit_log_add_admin(struct audit_log *log, struct admin_record record)
 {
     struct buffer *out = &log->pending;
-    const struct passwd *user = getpwuid(record.actor);
-    CLEANUP(string_free) char *number = string_format("uid %u", record.actor);
     uint64_t id;
     random_fill(&id, sizeof id);
 
     json_line_begin(out, clock_wall(), id, "admin");
-    json_line_string(out, "actor", user ? user->pw_name : number);
+    json_line_string(out, "actor", audit_actor_name(record.actor));
     json_line_string(out, "action", record.action);
     if (record.dropped_through)
         json_line_number(out, "dropped_through", record.dropped_through);

@@ -41,6 +41,9 @@ void audit_log_close(struct audit_log *log);
 /* Queues a worker's records. False, with nothing queued, if they are not lines of plain text. */
 MUST_USE bool audit_log_add(struct audit_log *log, struct slice records);
 
+/* Valid until the next call. The last one is remembered, as a directory service can be slow. */
+const char *audit_actor_name(uid_t actor);
+
 /* Whatever is NULL is left out. */
 struct admin_record {
     const char *action;

@@ -29,10 +29,18 @@ TEST(only_whole_lines_of_plain_text_are_queued)
     }
 }
 
+TEST(each_actor_has_its_own_name_or_else_its_number)
+{
+    assert_string_equal(audit_actor_name(0), "root");
+    assert_string_equal(audit_actor_name(4000000123), "uid 4000000123");
+    assert_string_equal(audit_actor_name(0), "root");
+}
+
 int run_audit_log_tests(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_whole_lines_of_plain_text_are_queued),
+        cmocka_unit_test(each_actor_has_its_own_name_or_else_its_number),
     };
     return cmocka_run_group_tests_name("audit log", tests, NULL, NULL);
 }
