@@ -30,23 +30,31 @@ def test_a_failing_command_leaves_the_last_value(eclusa, serve, origin, tmp_path
 
 
 def test_a_refresh_token_rotates_and_an_outage_ends_in_a_refusal(eclusa, serve, make_origin):
-    forms, down = [], []
+    """Tokens last long while requests must pass, and are brief only for the outage."""
+    forms, lifetime, down = [], 3600, False
 
     def issue(wire, request):
         body = wire.read_body(request).body.decode()
         if down:
             return wire.reply(b"canary", "500 Down")
         forms.append(body)
-        wire.reply(json.dumps({"access_token": f"a{len(forms)}", "expires_in": 2,
+        wire.reply(json.dumps({"access_token": f"a{len(forms)}", "expires_in": lifetime,
                                "refresh_token": f"r{len(forms)}"}).encode())
+
+    def time_left():
+        expires = eclusa.json("secret", "ls")[0]["expires"].replace("Z", "+00:00")
+        return datetime.fromisoformat(expires) - datetime.now(timezone.utc)
 
     origin, issuer = make_origin(), make_origin(issue, name="login.test")
     eclusa.set_secret("acme", "r0", *HOST, "--oauth", f"{issuer.url}/token", "--client-id", "c",
-                      "--refresh-token")
+                      "--refresh-token", *OFTEN)
     proxy, _ = [serve([origin.rule(secret="acme")]) for _ in range(2)]
-    wait_for(lambda: sent(proxy, origin) != "a1")
-    down.append(True)
-    wait_for(lambda: proxy.status()["problems"])
+    wait_for(lambda: proxy.get(origin.url).status == 200, "the first token")
+    wait_for(lambda: sent(proxy, origin) not in ("a1", "a2"), "two rotations")
+    lifetime = 2
+    wait_for(lambda: time_left() < timedelta(minutes=1), "a brief token")
+    down = True
+    wait_for(lambda: "500" in str(proxy.status()["problems"]), "the outage to outlast the token")
 
     assert all(f"refresh_token=r{number}&" in form for number, form in enumerate(forms))
     assert proxy.get(origin.url).refusal == (503, "secret_unavailable")
