@@ -1,4 +1,4 @@
-"""The proxies under test. Each has one worker and verifies the origin."""
+"""The proxies under test. Each has one worker, and verifies the origin unless it tunnels."""
 
 import http.client
 import json

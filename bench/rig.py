@@ -102,7 +102,11 @@ def assemble(programs: Programs) -> Iterator[Rig]:
     with tempfile.TemporaryDirectory(prefix="eclusa-bench-") as name:
         folder = Path(name)
         folder.chmod(0o755)  # Started by root, nginx and squid change to other users.
-        environment = {"PATH": SEARCH_PATH, "OPENSSL_CONF": configure(folder, "openssl.cnf")}
+        environment = {
+            "PATH": SEARCH_PATH,
+            "OPENSSL_CONF": configure(folder, "openssl.cnf"),
+            "GLIBC_TUNABLES": "glibc.malloc.tcache_count=256",  # as eclusa gives its workers
+        }
         load_side = Launcher(folder, (load_core,), environment)
         proxy_side = replace(load_side, cores=(proxy_core,))
         origin = load_side.within("origin")
