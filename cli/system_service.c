@@ -63,6 +63,14 @@ bool system_service_is_chosen(void)
     return is_chosen;
 }
 
+static bool is_writable_by_service(const struct stat *status)
+{
+    mode_t bits = S_IWOTH | (status->st_gid == service_gid ? S_IWGRP : 0);
+    bool holds_data =
+        S_ISREG(status->st_mode) || (S_ISDIR(status->st_mode) && !(status->st_mode & S_ISVTX));
+    return holds_data && (status->st_mode & bits);
+}
+
 /* Whether the service's user could change what is at the path, or any name on the way to it. */
 static bool is_in_reach(const char *path, unsigned *links_left)
 {
@@ -75,7 +83,7 @@ static bool is_in_reach(const char *path, unsigned *links_left)
     if (status.st_uid == service_uid)
         return true;
     if (!S_ISLNK(status.st_mode))
-        return status.st_gid == service_gid && (status.st_mode & (S_IWGRP | S_ISVTX)) == S_IWGRP;
+        return is_writable_by_service(&status);
 
     char target[PATH_MAX] = "";
     if (!*links_left || readlink(path, target, sizeof target - 1) < 0)
@@ -108,7 +116,7 @@ static bool check_is_roots(const char *path, struct error *error)
     return !can_be_steered(path) ||
            fail(error,
                 "the user " SERVICE_USER " can change %s, so root does not read it; run: chown -R "
-                "root:root " SERVICE_DIRECTORY,
+                "root:root " SERVICE_DIRECTORY " && chmod -R go-w " SERVICE_DIRECTORY,
                 path);
 }
 
@@ -177,7 +185,8 @@ static bool adopt_policy(struct error *error)
 /* Root stays root only for files that the service's user has no say in. */
 static bool may_stay_root(const struct invocation *invocation, const struct command *command)
 {
-    for (size_t i = 0; i < invocation->operand_count; i++)
+    bool are_hosts = command->operands && strstr(command->operands, "HOST");
+    for (size_t i = 0; !are_hosts && i < invocation->operand_count; i++)
         if (can_be_steered(invocation->operands[i]))
             return false;
     if (command->as_root != POLICY_AS_ROOT)

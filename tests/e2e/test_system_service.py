@@ -158,6 +158,14 @@ def test_an_edit_changes_the_services_policy_which_stays_roots(sudo, proxy, orig
     assert (ETC / "policy.yaml").owner() == "root"
 
 
+def test_a_host_is_not_taken_for_a_file_in_a_folder_that_anyone_can_write(sudo):
+    sudo.folder.chmod(0o777)
+
+    sudo.run("policy", "allow", "a.test")
+
+    assert "a.test" in (ETC / "policy.yaml").read_text()
+
+
 def test_an_edit_that_misses_the_running_policy_fails(sudo, proxy):
     (ETC / "next.yaml").write_text("allow: []")
     (ETC / "serve.yaml").write_text("policy: next.yaml")
@@ -210,8 +218,9 @@ def test_root_follows_no_link_that_the_services_user_could_have_made(sudo, name,
 
 
 @pytest.mark.parametrize("name", [".", "serve.yaml", "master.key"])
-def test_root_trusts_no_configuration_that_the_services_user_can_change(sudo, name):
-    shutil.chown(ETC / name, "eclusa")
+@pytest.mark.parametrize("spoil", [["chown", "eclusa"], ["chmod", "o+w"]], ids=" ".join)
+def test_root_trusts_no_configuration_that_the_services_user_can_change(sudo, name, spoil):
+    subprocess.run([*spoil, ETC / name], check=True)
 
     for command in ["secret", "ls"], ["secret", "rekey"], ["serve"]:
         assert "chown" in sudo.run(*command, status=2).stderr
