@@ -9,8 +9,8 @@ RUN scripts/deps build \
 FROM debian:12-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates libc-ares2 libcurl4 \
-        libevent-core-2.1-7 libidn2-0 libjansson4 libmaxminddb0 libnghttp2-14 libpsl5 \
-        libseccomp2 libssl3 libyaml-0-2 zlib1g \
+        libevent-core-2.1-7 libidn2-0 libjansson4 libmaxminddb0 libncursesw6 libnghttp2-14 \
+        libpsl5 libseccomp2 libssl3 libyaml-0-2 nftables zlib1g \
     && rm -r /var/lib/apt/lists \
     && install -d -o 65532 -g 65532 -m 700 /state /keys
 COPY --from=build /source/eclusa /usr/bin/eclusa

@@ -50,7 +50,7 @@ spec:
     seccompProfile: {type: RuntimeDefault}
   initContainers:
     - name: firewall
-      image: your-nftables # any with nft
+      image: eclusa
       command: [nft, -f, /config/firewall.nft]
       securityContext:
         runAsUser: 0
