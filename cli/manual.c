@@ -90,8 +90,9 @@ static void compose(struct page *page, struct option *const *shared)
     add(page, ".SH NAME\n", page->title, " \\- ");
     add(page, "", command->summary, "\n");
     add(page, ".SH SYNOPSIS\n\\fB", page->words, "\\fR");
-    add(page, command->subcommands ? " COMMAND [OPTIONS] " : " [OPTIONS] ",
-        command->operands ? command->operands : "", "\n");
+    if (command->subcommands)
+        buffer_add_string(&page->text, command->run ? " [COMMAND]" : " COMMAND");
+    add(page, " [OPTIONS] ", command->operands ? command->operands : "", "\n");
     add(page, ".SH DESCRIPTION\n", command->summary, ".\n");
     if (command->description)
         add(page, ".PP\n", command->description, "\n");

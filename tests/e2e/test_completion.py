@@ -36,6 +36,8 @@ TYPED = [
     ("eclusa serve --policy=egr\t", "eclusa serve --policy=egress.yaml"),
     ("eclusa policy include hugg\t", "eclusa policy include huggingface@1"),
     ("eclusa secret import tw\t", r"eclusa secret import two\ words.env"),
+    ("eclusa log --den\t", "eclusa log --denied"),
+    ("eclusa log ver\tegr\t", "eclusa log verify egress.yaml"),
     ("eclusa secret set egr\t", "eclusa secret set egr"),
     ("eclusa nothing sec\t", "eclusa nothing sec"),
     ("eclusa run --ttl=5m -- eclusa fire\t", "eclusa run --ttl=5m -- eclusa firewall"),
@@ -73,6 +75,7 @@ def test_every_command_has_a_man_page_with_its_options_and_example(eclusa):
                                eclusa.folder / ("-".join(["eclusa", *words]) + ".1")],
                               capture_output=True, text=True, check=True)
         assert page.stderr == ""
+        assert re.search(r"^Usage: (.*?\[OPTIONS])", text, re.M)[1] in page.stdout
         for part in *options, *text.split("\nExample:\n")[1].splitlines():
             assert part.strip() in page.stdout
 
