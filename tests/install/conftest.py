@@ -17,10 +17,16 @@ class Machine:
     """A throwaway copy of this one, booted by systemd, with the user `operator1` in sudoers."""
 
     def __init__(self, folder):
-        self.process = subprocess.Popen(
-            [HERE / "boot", folder, os.environ["ECLUSA_BUILDS"], HERE.parents[1]],
-            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
-        self.init = int(self.process.stdout.readline())
+        builds = Path(os.environ["ECLUSA_BUILDS"])
+        assert (builds / "clone").is_dir() and (builds / "tarball").is_dir()
+        assert list(builds.glob("*.deb"))
+        self.process = subprocess.Popen([HERE / "boot", folder, builds, HERE.parents[1]],
+                                        stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                                        stderr=subprocess.PIPE, text=True)
+        pid = self.process.stdout.readline()
+        if not pid:
+            pytest.skip(f"systemd cannot be booted here: {self.process.communicate()[1].strip()}")
+        self.init = int(pid)
 
     def await_boot(self):
         comm = Path(f"/proc/{self.init}/comm")
