@@ -8,6 +8,7 @@ import pytest
 from harness.manager import Traffic
 from harness.program import Server
 from harness.sandbox import Guest
+from harness.wait import wait_for
 
 FROM_SOURCE = """make -s -C /srv/builds/{} install >/dev/null
     /usr/local/share/eclusa/set-up-service
@@ -60,6 +61,26 @@ def test_the_unit_is_sound_and_a_reload_tells_of_a_bad_policy(machine, install, 
     machine.sh("echo 'alow: []' >>/etc/eclusa/policy.yaml; systemctl reload eclusa", status=1)
     assert machine.sh("systemctl is-active eclusa").stdout == "active\n"
     assert key_sent(machine, origin) == "first-key"
+
+
+def test_a_watched_policy_a_declared_sandbox_and_a_log_elsewhere_work(machine, install, origin):
+    install("package")
+    machine.sh("install -D /dev/stdin /etc/systemd/system/eclusa.service.d/log.conf -m 644",
+               input="[Service]\nLogsDirectory=eclusa\n")
+    machine.sh("cat >>/etc/eclusa/serve.yaml; systemctl daemon-reload; systemctl restart eclusa",
+               input="watch: true\naudit: /var/log/eclusa/audit.jsonl\n"
+                     "sandboxes: [{name: builder, listen: '127.0.0.1:4002'}]\n")
+
+    def answer():
+        return machine.as_user(f'eval "$(sudo eclusa env builder)"; curl -sS {origin.url}/ '
+                               "-o /dev/null -w '%{http_code}'", status=None).stdout
+
+    assert answer() == "200"
+    machine.sh("echo 'deny: [api.test]' >/etc/eclusa/policy.yaml")
+    wait_for(lambda: answer() != "200", "the new policy")
+    machine.sh("systemctl restart eclusa")
+    assert "builder" in machine.as_user("sudo eclusa log --denied").stdout
+    machine.as_user("sudo eclusa log verify")
 
 
 def test_an_upgrade_under_traffic_refuses_no_connection(machine, install, origin):
