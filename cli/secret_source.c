@@ -1,6 +1,7 @@
 #include "cli/secret_source.h"
 
 #include "cli/prompt.h"
+#include "cli/system_service.h"
 #include "common/file.h"
 #include "common/head.h"
 #include "secrets/fetch.h"
@@ -288,6 +289,8 @@ bool source_draft_complete(struct source_draft *draft, struct invocation *invoca
 {
     if (!source_is_local(&change->source))
         return ask_for_login(draft, invocation, change);
+    if (!system_service_check_visible(buffer_string(&draft->where), &invocation->error))
+        return false;
     CLEANUP(fetched_free) struct fetched fetched;
     if (!source_fetch(&change->source, change->login, &(struct fetcher){0}, &fetched,
                       &invocation->error))

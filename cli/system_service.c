@@ -1,5 +1,6 @@
 #include "cli/system_service.h"
 
+#include "cell/trail.h"
 #include "cli/passphrase.h"
 #include "cli/policy.h"
 #include "common/file.h"
@@ -250,6 +251,20 @@ bool system_service_locate(struct invocation *invocation, const struct command *
     home->passphrase = passphrase_source_of(&usual_passphrase, home, home->master_key_file);
     return is_meant ? choose(invocation, command, key_file)
                     : !is_installed() || check_other_home(home, command, directory, error);
+}
+
+bool system_service_check_visible(const char *path, struct error *error)
+{
+    /* By the unit's ProtectHome and PrivateTmp. */
+    static const char *const hidden[] = {"/home", "/root", "/run/user", "/tmp", "/var/tmp"};
+    CLEANUP(string_free) char *real = realpath(path, NULL);
+    for (size_t i = 0; is_chosen && i < COUNT_OF(hidden); i++)
+        if (path_is_within(path, hidden[i]) || (real && path_is_within(real, hidden[i])))
+            return fail(error,
+                        "the service cannot see %s, so it would never get a new value from %s; "
+                        "keep that elsewhere, such as in /etc or /srv",
+                        hidden[i], path);
+    return true;
 }
 
 void system_service_explain(const struct error *error)

@@ -30,5 +30,8 @@ MUST_USE bool system_service_enter(struct home *home, struct error *error);
 MUST_USE bool system_service_enter_with(struct home *home, struct master_key *master,
                                         struct error *error);
 
+/* For a file that the service is to open later. The command, outside the unit, sees more. */
+MUST_USE bool system_service_check_visible(const char *path, struct error *error);
+
 /* Prints what else a person needs to know of a failure. */
 void system_service_explain(const struct error *error);

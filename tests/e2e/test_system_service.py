@@ -102,6 +102,20 @@ def test_roots_rotation_reaches_the_service_whatever_variables_come_along(sudo, 
     assert not other.exists()
 
 
+@pytest.mark.parametrize("option, name", [("--file", "/var/tmp/key"), ("--file", ETC / "link"),
+                                          ("--command", "/var/tmp/key")])
+def test_a_source_that_the_unit_hides_is_refused(sudo, option, name):
+    for path in Path("/var/tmp/key"), ETC / "key":
+        path.write_text("#!/bin/echo")
+        path.chmod(0o755)
+    (ETC / "link").symlink_to("/var/tmp/key")
+    command = ["secret", "set", "acme", "--host", "api.test", option]
+
+    assert "cannot see /var/tmp" in sudo.run(*command, name, status=2).stderr
+    assert sudo.json("secret", "ls") == []
+    sudo.run(*command, ETC / "key")
+
+
 def test_the_log_names_who_ran_sudo(sudo, proxy):
     sudo.run("reload")
 
