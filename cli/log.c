@@ -24,10 +24,18 @@ struct log_reader log_open(const struct home *home, bool follows)
 {
     static char *own;
     if (!log_paths.count) {
-        own = home_file(home, AUDIT_FILE);
+        own = home_traffic_log(home);
         return log_reader_open((const char *const *)&own, 1, follows);
     }
     return log_reader_open(log_paths.items, log_paths.count, follows);
+}
+
+bool log_check_is_file(const struct home *home, struct error *error)
+{
+    return log_paths.count || !home->servers_log ||
+           strcmp(home->servers_log, AUDIT_TO_STDOUT) != 0 ||
+           fail(error, "the service logs to the journal; add --file -, and pipe it in with: "
+                       "journalctl -u eclusa -o cat | grep '^{'");
 }
 
 struct slice record_text(const json_t *record, const char *key)
@@ -117,7 +125,7 @@ static bool wait_for_more(void)
 
 static bool has_no_log_yet(const struct home *home)
 {
-    CLEANUP(string_free) char *path = home_file(home, AUDIT_FILE);
+    CLEANUP(string_free) char *path = home_traffic_log(home);
     CLEANUP(log_files_free) struct buffer rotated = {0};
     if (file_exists(path) || !log_files_list(path, &rotated, &(struct error){{0}}) || rotated.data)
         return false;
@@ -157,6 +165,8 @@ static enum status show_log(struct invocation *invocation)
         error_set(error, "--follow takes one file at most, and no --summary");
         return STATUS_FAILED;
     }
+    if (!log_check_is_file(&invocation->home, error))
+        return STATUS_FAILED;
     if (wants_follow)
         setlinebuf(stdout);
 

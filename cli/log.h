@@ -20,6 +20,7 @@ extern bool log_wants_json;
 
 /* The files that were named, or else the home's log. */
 struct log_reader log_open(const struct home *home, bool follows);
+MUST_USE bool log_check_is_file(const struct home *home, struct error *error);
 
 /* A member that is a string, NULs and all. It is empty if there is none. */
 struct slice record_text(const json_t *record, const char *key);

@@ -50,7 +50,8 @@ static enum status verify(struct invocation *invocation)
     CLEANUP(chain_close) struct chain chain = {0};
     for (size_t i = 0; i < invocation->operand_count; i++)
         take_strings(invocation->operands[i], &log_paths, error);
-    if (!open_chain(&invocation->home, &chain, error))
+    if (!log_check_is_file(&invocation->home, error) ||
+        !open_chain(&invocation->home, &chain, error))
         return STATUS_FAILED;
 
     CLEANUP(log_reader_close) struct log_reader reader = log_open(&invocation->home, false);

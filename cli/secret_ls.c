@@ -111,7 +111,7 @@ static void search_tail(const char *path, json_t *by_name, size_t *unseen, size_
 
 static void find_last_uses(const struct home *home, json_t *by_name)
 {
-    CLEANUP(string_free) char *path = home_file(home, AUDIT_FILE);
+    CLEANUP(string_free) char *path = home_traffic_log(home);
     CLEANUP(log_files_free) struct buffer rotated = {0};
     size_t unseen = json_object_size(by_name), allowance = LOG_TAIL;
     search_tail(path, by_name, &unseen, &allowance);

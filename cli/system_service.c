@@ -156,8 +156,27 @@ bool system_service_enter(struct home *home, struct error *error)
     return true;
 }
 
+/* Leaves `*value` alone if the key is absent. A list of one is that one, as it is for `serve`. */
+static bool read_setting(const struct node *root, const char *key, const char *what,
+                         struct slice *value, struct error *error)
+{
+    const struct node *node = node_find(root, key);
+    if (!node)
+        return true;
+    node = node_length(node) == 1 ? node_item(node, 0) : node;
+    if (!node_expect_text(node, what, error))
+        return false;
+    *value = node->text;
+    return true;
+}
+
+static char *resolve_setting(struct slice value, bool is_path)
+{
+    return is_path ? path_beside(SERVICE_CONFIG_FILE, value.data) : slice_to_string(value);
+}
+
 /* The rest of the file is for `serve` to judge: a slip there must not hold up a rotation. */
-static bool adopt_policy(struct error *error)
+static bool adopt_settings(struct home *home, struct error *error)
 {
     SCOPED_BUFFER(text);
     CLEANUP(document_free) struct document document = {0};
@@ -165,21 +184,24 @@ static bool adopt_policy(struct error *error)
         !file_read(SERVICE_CONFIG_FILE, MIB, &text, error) ||
         !document_parse(&document, SERVICE_CONFIG_FILE, buffer_slice(&text), error))
         return false;
-    const struct node *root = document.root, *policy = NULL;
-    if (root->kind == NODE_MAPPING) {
-        if (node_find(root, "home") || node_find(root, "key-file"))
-            return fail(error, "the service's home and key are fixed; take \"home\" and "
-                               "\"key-file\" out of " SERVICE_CONFIG_FILE);
-        policy = node_find(root, "policy");
-    }
+    const struct node *root = document.root;
     unsetenv("ECLUSA_POLICY");
-    if (!policy)
+    if (root->kind != NODE_MAPPING)
         return true;
-    policy = node_length(policy) == 1 ? node_item(policy, 0) : policy;
-    if (!node_expect_text(policy, "a file or a preset", error))
+    if (node_find(root, "home") || node_find(root, "key-file"))
+        return fail(error, "the service's home and key are fixed; take \"home\" and "
+                           "\"key-file\" out of " SERVICE_CONFIG_FILE);
+
+    struct slice policy = {0}, log = {0};
+    if (!read_setting(root, "policy", "a file or a preset", &policy, error) ||
+        !read_setting(root, "audit", "a file", &log, error))
         return false;
-    CLEANUP(string_free) char *path = path_beside(SERVICE_CONFIG_FILE, policy->text.data);
-    return setenv("ECLUSA_POLICY", preset_find(policy->text) ? policy->text.data : path, 1) == 0 ||
+    if (log.data)
+        home->servers_log = resolve_setting(log, !slice_is(log, AUDIT_TO_STDOUT));
+    if (!policy.data)
+        return true;
+    CLEANUP(string_free) char *source = resolve_setting(policy, !preset_find(policy));
+    return setenv("ECLUSA_POLICY", source, 1) == 0 ||
            fail_errno(error, "cannot name the service's policy");
 }
 
@@ -207,7 +229,7 @@ static bool choose(struct invocation *invocation, const struct command *command,
     if (key_file && strcmp(key_file, SERVICE_KEY_FILE) != 0)
         return fail(error, "the service's key is " SERVICE_KEY_FILE "; leave out --key-file, or "
                            "name another home with --home");
-    if (!adopt_policy(error) ||
+    if (!adopt_settings(home, error) ||
         (file_exists(SERVICE_KEY_FILE) && !check_is_roots(SERVICE_KEY_FILE, error)))
         return false;
 

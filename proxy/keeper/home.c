@@ -95,12 +95,18 @@ void home_close(struct home *home)
     string_free(&home->directory);
     string_free(&home->master_key_file);
     string_free(&home->lockout);
+    string_free(&home->servers_log);
     keyring_wipe(&home->keyring);
 }
 
 char *home_file(const struct home *home, const char *name)
 {
     return string_format("%s/%s", home->directory, name);
+}
+
+char *home_traffic_log(const struct home *home)
+{
+    return home->servers_log ? string_format("%s", home->servers_log) : home_file(home, AUDIT_FILE);
 }
 
 struct ca_place home_ca_place(const struct home *home)

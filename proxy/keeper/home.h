@@ -11,6 +11,7 @@ struct home {
     struct passphrase_source passphrase;
     struct keyring keyring; /* after `home_unlock` */
     char *lockout;          /* why its keys did not open, if there was only one chance */
+    char *servers_log;      /* where its server is known to record, if not in the home */
     const uid_t *actor;     /* whom this process acts for, if that is not its own user */
 };
 
@@ -31,6 +32,9 @@ void home_close(struct home *home);
 
 /* The path of one of its files, which the caller frees. */
 char *home_file(const struct home *home, const char *name);
+
+/* The path of the audit log that has its traffic, which the caller frees. */
+char *home_traffic_log(const struct home *home);
 
 struct ca_place home_ca_place(const struct home *home);
 

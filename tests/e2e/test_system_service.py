@@ -82,6 +82,11 @@ def key_sent(proxy, origin):
     return origin.requests[-1].get("Authorization").removeprefix("Bearer ")
 
 
+def configure(line):
+    with open(ETC / "serve.yaml", "a") as config:
+        config.write(line + "\n")
+
+
 def run_as(uid, *arguments, home="/nonexistent"):
     shutil.copy(ECLUSA, COPY)
     return subprocess.run([COPY, *map(str, arguments)], input="a-key", capture_output=True,
@@ -145,6 +150,38 @@ def test_roots_top_answers_in_the_name_of_who_ran_sudo_and_leaves_the_policy_to_
             assert wire.read_message().status == 403
 
     assert sudo.record(action="approval_deny")["actor"] == "nobody"
+def test_roots_log_is_the_one_that_the_service_is_told_to_write(sudo, proxy, origin):
+    proxy.stop()
+    configure("audit: ../../var/lib/eclusa/other.jsonl")
+    proxy = Server(sudo, [])
+    key_sent(proxy, origin)
+    sudo.set_secret("acme", "second-key")
+    proxy.stop()
+
+    records = [json.loads(line) for line in sudo.run("log", "--json").stdout.splitlines()]
+    assert "api.test" in [record.get("host") for record in records]
+    assert "nobody" in [record.get("actor") for record in records]
+    assert sudo.json("log", "verify")["verified"] == len(records)
+    assert sudo.json("secret", "ls")[0]["last_used"]
+
+
+def test_a_service_that_logs_to_the_journal_has_no_other_log_verified_in_its_place(sudo):
+    sudo.set_secret("acme", "first-key", "--host", "api.test")
+    configure('audit: "-"')
+
+    for command in ["log"], ["log", "verify"]:
+        assert "journalctl" in sudo.run(*command, status=2).stderr
+        sudo.run(*command, "--file", HOME / "audit.jsonl")
+
+
+def test_roots_edit_is_chained_and_its_policy_is_kept(sudo, proxy):
+    sudo.run("policy", "allow", "new.test")
+    proxy.stop()
+
+    record = sudo.record(action="policy_allow")
+    assert record["actor"] == "nobody" and "keyless" not in record
+    assert sudo.json("log", "verify")["verified"] == len(sudo.audit())
+    assert "new.test" in sudo.run("log", "policy", record["policy"]).stdout
 
 
 def test_roots_serve_is_the_services_user_for_good(proxy):
