@@ -264,7 +264,7 @@ static bool guard_own_files(struct view *view, const struct wishes *wishes, stru
     const char *own[] = {wishes->home->directory, wishes->home->master_key_file,
                          usual.directory,         usual.master_key_file,
                          wishes->audit,           SERVICE_HOME,
-                         SERVICE_KEY_FILE};
+                         (SERVICE_KEY_FILE)};
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (own[i])
             view_guard(view, SIGHT_HIDDEN, own[i], "eclusa's own", true);

@@ -10,7 +10,7 @@
 #define EFFORT_BRIEF (EFFORT_FULL / 10) /* where the answer is only a courtesy */
 
 /* For what is kept in memory, so that the limit bounds that too. */
-#define EFFORT_OF_KEEPING 100
+#define EFFORT_OF_KEEPING ((size_t)100)
 
 struct effort {
     int64_t left;

@@ -2,6 +2,8 @@
 #include "common/clock.h"
 #include "policy/review/change.h"
 
+#include <assert.h>
+
 static bool gets_further(const struct decision *wide, const struct decision *narrow)
 {
     return wide->verdict < narrow->verdict;
@@ -52,6 +54,7 @@ static const struct entry *entry_of(const struct sample *sample, enum side side,
         if (entry->side == side && entry->rule == rule &&
             (!found || entry->suspect > found->suspect))
             found = entry;
+    assert(found); /* a decision comes from the sample's own entries */
     return found;
 }
 

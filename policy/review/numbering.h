@@ -40,8 +40,7 @@ static inline struct numbers numbers_in(struct slice bytes)
     return (struct numbers){(const void *)bytes.data, bytes.length / sizeof(uint32_t)};
 }
 
-#define NUMBERS_OF(buffer) \
-    ((struct numbers){BUFFER_ITEMS(buffer, uint32_t), BUFFER_COUNT(buffer, uint32_t)})
+#define NUMBERS_OF(buffer) numbers_in(buffer_slice(buffer))
 
 static inline void numbers_add(struct buffer *numbers, uint32_t number)
 {

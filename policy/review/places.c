@@ -20,6 +20,16 @@ static struct buffer *add_class(struct place_classes *places)
            BUFFER_COUNT(&places->classes, struct buffer) - 1;
 }
 
+/* Classes are in the order of their keys' numbers. */
+static struct buffer *class_for(struct place_classes *places, struct numbering *keys,
+                                struct slice key)
+{
+    uint32_t number = numbering_add(keys, key);
+    return number < BUFFER_COUNT(&places->classes, struct buffer)
+               ? BUFFER_ITEMS(&places->classes, struct buffer) + number
+               : add_class(places);
+}
+
 /* The nth of all the values that a fact can have, or 0. */
 static uint32_t spare_value(bool of_countries, size_t n)
 {
@@ -39,20 +49,13 @@ void classify_places(const struct sample *sample, bool of_countries, struct plac
         ROWS_FOREACH(struct place, place, entry->policy, TABLE_PLACES,
                      of_countries ? entry->rule->countries : entry->rule->asns) {
             uint32_t value = of_countries ? country_number(place->country) : place->asn;
-            if (numbering_is_news(&values, SLICE_OF_BYTES(value)))
-                add_class(&namers);
-            numbers_add(BUFFER_ITEMS(&namers.classes, struct buffer) +
-                            numbering_find(&values, SLICE_OF_BYTES(value)),
-                        *entry_at);
+            numbers_add(class_for(&namers, &values, SLICE_OF_BYTES(value)), *entry_at);
             effort_spend(sample->effort, 5);
         }
     }
     for (uint32_t i = 0; i < numbering_count(&values); i++) {
         struct slice kind = buffer_slice(BUFFER_ITEMS(&namers.classes, struct buffer) + i);
-        if (numbering_is_news(&kinds, kind))
-            add_class(places);
-        buffer_add(BUFFER_ITEMS(&places->classes, struct buffer) + numbering_find(&kinds, kind),
-                   numbering_key(&values, i));
+        buffer_add(class_for(places, &kinds, kind), numbering_key(&values, i));
     }
 
     uint32_t spare = 0;

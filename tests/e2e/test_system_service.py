@@ -150,6 +150,8 @@ def test_roots_top_answers_in_the_name_of_who_ran_sudo_and_leaves_the_policy_to_
             assert wire.read_message().status == 403
 
     assert sudo.record(action="approval_deny")["actor"] == "nobody"
+
+
 def test_roots_log_is_the_one_that_the_service_is_told_to_write(sudo, proxy, origin):
     proxy.stop()
     configure("audit: ../../var/lib/eclusa/other.jsonl")
