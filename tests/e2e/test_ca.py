@@ -216,7 +216,7 @@ def test_a_passphrase_is_typed_unseen_and_the_key_is_never_in_the_clear(eclusa):
     assert PASSPHRASE not in conversation.expect("no instance is running")
     assert process.wait(PATIENCE) == 0
     assert "does not open it" in wrong.stderr
-    kept = "".join(path.read_text() for path in eclusa.home.glob("[ac]*"))
+    kept = "".join(path.read_text("latin-1") for path in eclusa.home.glob("[ac]*"))
     assert re.findall("BEGIN (.*) KEY", kept) == ["ENCRYPTED PRIVATE"]
     assert PASSPHRASE not in kept
     os.close(keyboard)

@@ -59,7 +59,7 @@ TEST(a_drawn_secret_is_overwritten_in_every_form_and_nothing_else_is)
             buffer_add(&bytes, buffer_slice(&secret));
             add_drawn(&seed, &bytes, "uv", draw(&seed, 3));
             text_add_base64(&plain, buffer_slice(&bytes));
-            margin = 6 * 6;
+            margin = (size_t)6 * 6;
         } else {
             buffer_add(&plain, buffer_slice(&secret));
         }
