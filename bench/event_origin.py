@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from certificates import Identity
 from processes import PATIENCE_SECONDS
-from rig import EVENTS_PORT, ORIGIN_ADDRESS, SECRET, TLS
+from rig import EVENTS_PORT, ORIGIN_ADDRESS, SECRET
 
 PATH = "/files/events"
 
@@ -24,7 +24,6 @@ class EventOrigin:
     def __init__(self, leaf: Identity) -> None:
         self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._context.load_cert_chain(leaf.certificate, leaf.key)
-        self._context.set_ecdh_curve(TLS["GROUP"])
         self._context.num_tickets = 0
         self._streams: list[ssl.SSLSocket] = []
 
