@@ -13,6 +13,7 @@
 
 #define ACCEPTS_PER_TURN 16
 #define PAUSE 50
+#define HEAD_START 2 /* that a worker with fewer clients is given */
 
 struct acceptor {
     int fd;
@@ -40,6 +41,24 @@ static bool has_descriptors(const struct acceptor *acceptor)
     return lowest >= 0 && !is_in_reserve(lowest);
 }
 
+static void pause_for(struct acceptor *acceptor, int64_t time)
+{
+    watch_enable(&acceptor->readable, false);
+    timer_set_in(&acceptor->pause, time);
+}
+
+/* Left to the kernel, whichever worker wakes first takes a whole burst of lasting connections. */
+static bool has_more_than_its_share(void)
+{
+    uint64_t own = worker.counters->connections;
+    for (size_t i = 0; i < worker.settings.count; i++) {
+        const struct counters *other = slots_at(&worker.crew, i);
+        if (other->connections + 1 + own / 16 < own)
+            return true;
+    }
+    return false;
+}
+
 static void hold_back(struct acceptor *acceptor)
 {
     static int64_t next_warning;
@@ -50,14 +69,14 @@ static void hold_back(struct acceptor *acceptor)
     }
     worker.counters->short_of_descriptors = true;
     upstreams_close_idle();
-    watch_enable(&acceptor->readable, false);
-    timer_set_in(&acceptor->pause, PAUSE);
+    pause_for(acceptor, PAUSE);
 }
 
 static void accept_clients(struct task *task)
 {
     struct acceptor *acceptor = CONTAINER_OF(task, struct acceptor, task);
-    if (!acceptor->readable.enabled) {
+    bool has_waited = !acceptor->readable.enabled;
+    if (has_waited) {
         if (!has_descriptors(acceptor) && !clients_shed_one()) {
             hold_back(acceptor);
             return;
@@ -67,6 +86,11 @@ static void accept_clients(struct task *task)
     }
 
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        /* What the others have left by then is taken, so a stuck worker holds up nobody. */
+        if (!has_waited && has_more_than_its_share()) {
+            pause_for(acceptor, HEAD_START);
+            return;
+        }
         struct sockaddr_storage peer = {0};
         socklen_t size = sizeof peer;
         int fd =

@@ -1,4 +1,7 @@
-/* Accepts clients, and holds back when descriptors run short: they then wait in the backlog. */
+/*
+ * Accepts clients. It gives way to a worker that has fewer, and holds back when descriptors run
+ * short: they then wait in the backlog.
+ */
 #pragma once
 
 #include "proxy/worker/tenant.h"

@@ -103,7 +103,7 @@ struct worker_settings {
     size_t anonymous_range_count;
 };
 
-/* One worker's part of a shared mapping. It writes, and the keeper reads. */
+/* One worker's part of a shared mapping. It writes, and the keeper and other workers read. */
 struct counters {
     _Alignas(64) atomic_uint_fast64_t connections; /* open now */
     atomic_uint_fast64_t requests, refusals;

@@ -92,13 +92,12 @@ static bool take_settings(struct cursor *body, struct error *error)
     worker.number = (size_t)cursor_number(body, 4);
     buffer_add(&worker.policy_option, cursor_take(body));
 
-    struct slots counters;
-    if (!take_slots(&counters, sizeof(struct counters), settings->count, error) ||
+    if (!take_slots(&worker.crew, sizeof(struct counters), settings->count, error) ||
         !take_slots(&worker.accounts, account_size(settings->count), settings->slots, error) ||
         (settings->answers_dns &&
          !take_slots(&worker.stand_ins, sizeof(struct stand_ins), settings->slots, error)))
         return false;
-    worker.counters = slots_at(&counters, worker.number);
+    worker.counters = slots_at(&worker.crew, worker.number);
     connections_set_patience(settings->timeouts.idle);
     return resolver_open(settings->timeouts.dns, error);
 }

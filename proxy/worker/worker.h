@@ -14,8 +14,8 @@ extern struct worker {
     struct channel keeper;
     struct worker_settings settings;
     size_t number; /* among the workers */
-    struct counters *counters;
-    struct slots accounts, stand_ins;
+    struct counters *counters; /* its own, of `crew` */
+    struct slots crew, accounts, stand_ins;
     struct machine machine;
     struct policy *policy;
     const struct atlas *atlas;   /* NULL if there is no geo database */

@@ -1,4 +1,5 @@
 """Running the proxy: starting, reloading, watching, stopping, and recovering."""
+import contextlib
 import datetime
 import json
 import os
@@ -13,6 +14,7 @@ import pytest
 
 from harness.program import Server
 from harness.wait import PATIENCE, wait_for
+from harness.workers import only_worker
 
 LISTEN = ("--listen", "127.0.0.1:0")
 
@@ -310,6 +312,16 @@ def test_a_silent_or_garbled_admin_client_holds_nobody_up(eclusa, serve, monkeyp
 
         assert garbled.recv(12) == b"HTTP/1.1 400"
         eclusa.run("reload")
+
+
+def test_a_stuck_worker_with_fewer_clients_keeps_none_waiting(origin, serve):
+    proxy = serve([origin.rule()], "--workers", "2")
+
+    with only_worker(proxy, 0), contextlib.ExitStack() as held:
+        wires = [held.enter_context(proxy.inside(origin)) for _ in range(20)]
+        statuses = [get(wire, origin).status for wire in wires]
+
+    assert statuses == [200] * 20
 
 
 def test_workers_exit_when_the_keeper_is_killed(origin, serve):
