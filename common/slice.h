@@ -19,7 +19,12 @@ struct slice {
 #define SLICE_OF_BYTES(object) ((struct slice){(const char *)&(object), sizeof(object)})
 
 /* The two arguments of "%.*s". */
-#define SLICE_ARGS(slice) (int)(slice).length, (slice).data ? (slice).data : ""
+#define SLICE_ARGS(slice) (int)(slice).length, or_empty((slice).data)
+
+static inline const char *or_empty(const char *data)
+{
+    return data ? data : "";
+}
 
 static inline struct slice slice_of(const char *string)
 {

@@ -129,12 +129,10 @@ static bool address_covered(const struct trial *trial, const struct rule *rule)
     return false;
 }
 
-/* What a condition comes to when the fact that it tests is not known. */
+/* What a condition of a deny or an ask comes to when the fact that it tests is not known. */
 static bool met_unseen(const struct trial *trial, const struct rule *rule)
 {
-    if (!trial->address)
-        return rule->kind != VERDICT_DENY;
-    return rule->kind != VERDICT_ALLOW && trial->class == ADDRESS_PUBLIC;
+    return trial->address ? trial->class == ADDRESS_PUBLIC : rule->kind != VERDICT_DENY;
 }
 
 /* `opening` is for a rule that would let the request through, as an ask rule may in the end. */

@@ -226,25 +226,14 @@ static bool has_field(const struct head *head, struct slice name, bool secret_on
     return false;
 }
 
-static void note_sent(struct injection *injection, const struct candidate *candidate)
-{
-    struct slice value = secret_value(candidate->secret);
-    CLEANUP(aws_keys_free) struct aws_keys keys = {0};
-    if (candidate->form.kind != FORM_AWS || !aws_keys_read(value, &keys, &(struct error){{0}})) {
-        wire_put(&injection->sent, value);
-        return;
-    }
-    for (enum aws_part part = 0; part < AWS_PART_COUNT; part++)
-        wire_put(&injection->sent, buffer_slice(&keys.parts[part]));
-}
-
 static void note_placed(struct injection *injection, struct candidate *candidate)
 {
     if (candidate->placed)
         return;
     candidate->placed = true;
     injection->took_shared |= candidate->shared;
-    note_sent(injection, candidate);
+    if (candidate->form.kind != FORM_AWS) /* `add_signature` notes each of its keys */
+        wire_put(&injection->sent, secret_value(candidate->secret));
     if (buffer_length(&injection->names))
         buffer_add_char(&injection->names, ',');
     else
@@ -390,6 +379,9 @@ static void replace_field(struct injection *injection, struct candidate *candida
 static void add_signature(struct injection *injection, struct candidate *candidate,
                           const struct sigv4 *sigv4, const struct aws_keys *keys)
 {
+    for (enum aws_part part = 0; part < AWS_PART_COUNT; part++)
+        wire_put(&injection->sent, buffer_slice(&keys->parts[part]));
+
     struct slice token = buffer_slice(&keys->parts[AWS_SESSION_TOKEN]);
     replace_field(injection, candidate, SIGV4_DATE, slice_of(sigv4->time));
     if (sigv4->needs_payload)
