@@ -378,6 +378,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/head.c \
 	tests/unit/hello.c \
 	tests/unit/host.c \
+	tests/unit/injection.c \
 	tests/unit/leaf.c \
 	tests/unit/limits.c \
 	tests/unit/lookalike.c \

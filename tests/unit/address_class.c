@@ -180,6 +180,31 @@ TEST(the_machines_own_addresses_and_listeners_are_not_public)
     }
 }
 
+TEST(a_sandboxs_own_listener_is_known_by_every_address_that_reaches_it)
+{
+    static const struct {
+        const char *door, *address;
+        enum address_class class;
+    } rows[] = {
+        {"127.0.0.1", "127.0.0.1", ADDRESS_LISTENER}, {"127.0.0.1", "0.0.0.0", ADDRESS_LISTENER},
+        {"127.0.0.1", "127.0.0.2", ADDRESS_PRIVATE},  {"::1", "::", ADDRESS_LISTENER},
+        {"0.0.0.0", "127.0.0.2", ADDRESS_LISTENER},   {"::", "11.0.0.5", ADDRESS_LISTENER},
+        {"::", "11.0.0.6", ADDRESS_PUBLIC},           {"11.0.0.5", "11.0.0.5", ADDRESS_LISTENER},
+    };
+    CLEANUP(machine_free) struct machine machine = a_machine();
+    struct table doors = {0};
+    machine.doors = &doors;
+    for (EACH(row, rows)) {
+        struct endpoint door = {an_address(row->door), 3130}, to = {an_address(row->address), 3130};
+        struct table_entry entry = {0};
+        table_insert(&doors, &entry, SLICE_OF_BYTES(door));
+        expect(row->address, address_classify(to, &machine) == row->class);
+        table_remove(&doors, &entry);
+        expect(row->address, address_classify(to, &machine) != ADDRESS_LISTENER);
+    }
+    table_clear(&doors, NULL);
+}
+
 TEST(a_range_opens_private_addresses_only_from_within_one_block)
 {
     static const struct {
@@ -193,6 +218,7 @@ TEST(a_range_opens_private_addresses_only_from_within_one_block)
         {"172.0.0.0/8", false},   {"224.0.0.0/3", false},
         {"::/0", false},          {"fc00::/6", false},
         {"::ffff:0:0/96", false}, {"11.0.0.0/24", false},
+        {"11.0.0.6", false},
     };
     CLEANUP(machine_free) struct machine machine = a_machine();
     for (EACH(row, rows))
@@ -210,6 +236,7 @@ int run_address_class_tests(void)
         cmocka_unit_test(only_mapping_and_nat64_keep_a_public_address_public),
         cmocka_unit_test(an_allowed_range_admits_only_what_ends_up_inside_it),
         cmocka_unit_test(the_machines_own_addresses_and_listeners_are_not_public),
+        cmocka_unit_test(a_sandboxs_own_listener_is_known_by_every_address_that_reaches_it),
         cmocka_unit_test(a_range_opens_private_addresses_only_from_within_one_block),
     };
     return cmocka_run_group_tests_name("address class", tests, NULL, NULL);

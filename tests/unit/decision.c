@@ -1,6 +1,5 @@
 #include "common/clock.h"
 #include "policy/decide.h"
-#include "proxy/http/parse.h"
 #include "tests/unit/unit.h"
 
 #define SHUFFLES 12
@@ -29,20 +28,6 @@ static struct policy *compile(const char *text)
     return policy;
 }
 
-static struct head *parse_request(const char *request)
-{
-    struct slice line, fields;
-    SCOPED_BUFFER(text);
-    slice_cut(slice_of(request), '\n', &line, &fields);
-    buffer_printf(&text, "%.*s HTTP/1.1\r\nHost: x\r\n%.*s\r\n\r\n", SLICE_ARGS(line),
-                  SLICE_ARGS(fields));
-    size_t size;
-    struct part part =
-        head_parse(&(struct head_parser){0}, BLOCK_REQUEST, buffer_slice(&text), &size);
-    expect(request, part.kind == PART_HEAD);
-    return part.head;
-}
-
 static void describe(const struct decision *decision, struct buffer *out)
 {
     const struct grants *grants = &decision->grants;
@@ -64,7 +49,7 @@ static void expect_outcome(const struct policy *policy, const struct row *row)
     CLEANUP(machine_free) struct machine machine = {0};
     BUFFER_PUSH(&machine.listeners, listener);
 
-    CLEANUP(head_free_at) struct head *head = parse_request(row->request);
+    CLEANUP(head_free_at) struct head *head = a_request(row->request);
     CLEANUP(question_free)
     struct question question = {.machine = &machine, .scheme = head->url.scheme};
     struct atlas atlas = {.supposed = row->place};
@@ -279,6 +264,49 @@ TEST(an_allow_needs_both_readings_of_a_path_and_a_deny_either)
         {"GET https://b.test/./%2561dmin\\x", "denied_by_rule"},
         {"GET https://b.test/o/a%2Fb/acl", "denied_by_rule"},
         {"GET https://b.test/Billing/", "approval_required"},
+    };
+    EXPECT_IN_ANY_ORDER(rules, rows);
+}
+
+TEST(two_rules_share_the_readings_of_a_path_only_if_they_grant_the_same)
+{
+    static const struct written_rule rules[] = {
+        {"allow", "{host: '*.test', path: /*, secret: key}"},
+        {"allow", "{host: same.test, path: /*/*, secret: key}"},
+        {"allow", "{host: other.test, path: /*/*, secret: other}"},
+        {"allow", "{host: optional.test, path: /*/*, secret: key, optional: true}"},
+        {"allow", "{host: mask.test, path: /*/*, secret: key, mask: false}"},
+        {"allow", "{host: keep.test, path: /*/*, secret: key, own_credential: keep}"},
+        {"allow", "{host: away.test, path: /*/*, secret: key, addresses: 12.0.0.0/8}"},
+    };
+    static const struct row rows[] = {
+        {"GET https://same.test/a%2Fb", "allow key"},
+        {"GET https://other.test/a%2Fb", "path_not_allowed"},
+        {"GET https://optional.test/a%2Fb", "path_not_allowed"},
+        {"GET https://mask.test/a%2Fb", "path_not_allowed"},
+        {"GET https://keep.test/a%2Fb", "path_not_allowed"},
+        {"GET https://away.test/a%2Fb", "path_not_allowed", "11.0.0.1"},
+    };
+    EXPECT_IN_ANY_ORDER(rules, rows);
+}
+
+TEST(any_number_of_rules_for_one_reading_do_not_allow_a_path)
+{
+    SCOPED_BUFFER(text);
+    buffer_add_string(&text, "allow:\n");
+    for (int i = 0; i < 2 * GRANTS_MAX; i++)
+        buffer_printf(&text, "  - {host: a.test, path: /*, secret: key%d}\n", i);
+    CLEANUP(policy_release_at) struct policy *policy = compile(buffer_string(&text));
+    expect_outcome(policy, &(struct row){"GET https://a.test/a%2Fb", "path_not_allowed"});
+}
+
+TEST(a_deny_also_reads_a_path_with_its_parameters_dropped_first)
+{
+    static const struct written_rule rules[] = {{"allow", "a.test"},
+                                                {"deny", "{host: a.test, paths: [/a/b, /c]}"}};
+    static const struct row rows[] = {
+        {"GET https://a.test/a;x%2Fy/b", "denied_by_rule"},
+        {"GET https://a.test/a;x%2Fy/d", "allow"},
     };
     EXPECT_IN_ANY_ORDER(rules, rows);
 }
@@ -651,6 +679,9 @@ int run_decision_tests(void)
         cmocka_unit_test(a_get_with_a_body_counts_as_post),
         cmocka_unit_test(a_websocket_is_a_method_of_its_own),
         cmocka_unit_test(an_allow_needs_both_readings_of_a_path_and_a_deny_either),
+        cmocka_unit_test(two_rules_share_the_readings_of_a_path_only_if_they_grant_the_same),
+        cmocka_unit_test(any_number_of_rules_for_one_reading_do_not_allow_a_path),
+        cmocka_unit_test(a_deny_also_reads_a_path_with_its_parameters_dropped_first),
         cmocka_unit_test(a_rule_holds_until_it_expires),
         cmocka_unit_test(the_next_expiry_is_the_first_after_now),
         cmocka_unit_test(a_profile_is_the_common_rules_and_its_own),

@@ -1,5 +1,7 @@
 #include "tests/unit/unit.h"
 
+#include "proxy/http/parse.h"
+
 void expect_at(const char *label, bool holds, const char *condition, const char *file, int line)
 {
     if (!holds)
@@ -37,6 +39,20 @@ struct host a_host(const char *text)
     struct error error;
     expect(text, host_parse(slice_of(text), &host, &error));
     return host;
+}
+
+struct head *a_request(const char *request)
+{
+    struct slice line, fields;
+    SCOPED_BUFFER(text);
+    slice_cut(slice_of(request), '\n', &line, &fields);
+    buffer_printf(&text, "%.*s HTTP/1.1\r\nHost: x\r\n%.*s\r\n\r\n", SLICE_ARGS(line),
+                  SLICE_ARGS(fields));
+    size_t size;
+    struct part part =
+        head_parse(&(struct head_parser){0}, BLOCK_REQUEST, buffer_slice(&text), &size);
+    expect(request, part.kind == PART_HEAD);
+    return part.head;
 }
 
 void add_repeated(struct buffer *out, const char *text, size_t times)

@@ -1,6 +1,7 @@
 /* What the unit tests share. Each file covers one subject, and opens no socket. */
 #pragma once
 
+#include "common/head.h"
 #include "common/host.h"
 
 #include <setjmp.h>
@@ -28,6 +29,7 @@ void expect_text_at(const char *label, struct slice got, const char *wanted, con
 struct address an_address(const char *text);
 struct range a_range(const char *text);
 struct host a_host(const char *text);
+struct head *a_request(const char *request); /* "METHOD URL", perhaps with header lines after it */
 
 void add_repeated(struct buffer *out, const char *text, size_t times);
 
@@ -48,6 +50,7 @@ int run_dns_message_tests(void);
 int run_head_tests(void);
 int run_hello_tests(void);
 int run_host_tests(void);
+int run_injection_tests(void);
 int run_leaf_tests(void);
 int run_limits_tests(void);
 int run_lookalike_tests(void);
