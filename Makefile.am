@@ -404,6 +404,10 @@ check-clients: eclusa
 	$(srcdir)/scripts/install-sdks
 	ECLUSA=$(abs_builddir)/eclusa PYTHON=$(PYTHON) $(srcdir)/tests/clients/run $(PYTEST_FLAGS)
 
+.PHONY: coverage
+coverage:
+	PYTHON=$(PYTHON) $(srcdir)/tests/coverage/run
+
 # The benchmark.
 
 EXTRA_PROGRAMS = bench/load bench/relay
