@@ -46,7 +46,11 @@ static void advise_rule(const struct secret *secret, const json_t *replies)
     bool has_preset = slice_equal(secret->name, secret->service) && preset_find(secret->name) &&
                       !request.hosts.count;
     buffer_printf(&command, "eclusa policy %s", has_preset ? "include" : "allow");
-    for (size_t i = 0; !has_preset && i < secret->binding_count; i++) {
+    /* Anyone can have a name under AWS's domains, and would see the key's ID and its token. */
+    bool too_wide = secret_signs(secret) && slice_has(secret->bindings[0].host, '*');
+    if (too_wide)
+        buffer_add_string(&command, " ENDPOINT");
+    for (size_t i = 0; !has_preset && !too_wide && i < secret->binding_count; i++) {
         buffer_add_char(&command, ' ');
         text_add_shell_word(&command, secret->bindings[i].host);
     }

@@ -248,6 +248,13 @@ def test_keys_from_a_command_sign_after_each_refresh(eclusa, origin, serve, text
     assert (listed["version"], "expires" in listed) == (2, expires)
 
 
+def test_the_rule_that_set_suggests_is_never_for_every_name_under_aws(eclusa):
+    wide = eclusa.set_secret("aws", json.dumps(KEYS)).stderr
+
+    assert "  eclusa policy allow ENDPOINT --secret aws\n" in wide
+    assert "  eclusa policy allow api.test --secret aws\n" in store(eclusa).stderr
+
+
 @pytest.mark.isolated
 def test_keys_from_vault_sign_as_text_or_as_an_object(eclusa, origin, serve, vault):
     vault.put(keys=f"{ID}:{KEY}:{TOKEN}\n")
