@@ -1,4 +1,4 @@
-/* The text of the file that holds a CA. docs/secrets.md gives the format. */
+/* The text of the file that holds a CA. docs/files.md gives the format. */
 #pragma once
 
 #include "certs/ca.h"

@@ -1,4 +1,4 @@
-/* The names of what a home holds. docs/secrets.md describes each. */
+/* The names of what a home holds. docs/files.md describes each. */
 #pragma once
 
 #define HOME_KEY_FILE "home.key"

@@ -1,7 +1,7 @@
 /*
  * A home's sandboxes, each in a sealed file of its own: a change costs the same however many there
  * are, and a sandbox and its secrets come and go in one step. A reader needs no lock. A writer
- * holds the registry's from before it reads until it has written. docs/secrets.md lists the files.
+ * holds the registry's from before it reads until it has written. docs/files.md lists the files.
  */
 #pragma once
 

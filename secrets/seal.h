@@ -1,6 +1,6 @@
 /*
  * Sealed files: AES-256-GCM under a header that names the kind of file and its format's version.
- * docs/secrets.md gives the layout.
+ * docs/files.md gives the layout.
  */
 #pragma once
 
