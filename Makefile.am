@@ -86,7 +86,8 @@ eclusa_SOURCES = \
 	cli/top_keys.c \
 	cli/top_model.c cli/top_model.h \
 	cli/top_rows.c \
-	cli/top_view.c cli/top_view.h
+	cli/top_view.c cli/top_view.h \
+	cli/user.c cli/user.h
 
 noinst_LIBRARIES = libeclusa.a
 nodist_libeclusa_a_SOURCES = preset_texts.c
@@ -105,6 +106,7 @@ libeclusa_a_SOURCES = \
 	common/json.c common/json.h \
 	common/json_line.c common/json_line.h \
 	common/limits.c common/limits.h \
+	common/locked.c common/locked.h \
 	common/log_files.c common/log_files.h \
 	common/log_reader.c common/log_reader.h \
 	common/pattern.c common/pattern.h \
@@ -215,6 +217,7 @@ libeclusa_a_SOURCES = \
 	certs/openssl.h \
 	certs/roots.c certs/roots.h \
 	certs/vet.c certs/vet.h \
+	certs/wiping.c certs/wiping.h \
 	sandbox/account.c sandbox/account.h \
 	sandbox/registry.c sandbox/registry.h \
 	sandbox/sandbox.c sandbox/sandbox.h \
@@ -252,6 +255,7 @@ libeclusa_a_SOURCES = \
 	proxy/worker/caller.c proxy/worker/caller.h \
 	proxy/worker/client.c proxy/worker/client.h \
 	proxy/worker/client_state.h \
+	proxy/worker/confine.c proxy/worker/confine.h \
 	proxy/worker/crossing.c proxy/worker/crossing.h \
 	proxy/worker/doorway.c proxy/worker/doorway.h \
 	proxy/worker/exchange.c proxy/worker/exchange.h \
@@ -273,6 +277,7 @@ libeclusa_a_SOURCES = \
 	proxy/worker/revoke.c \
 	proxy/worker/scout.c proxy/worker/scout.h \
 	proxy/worker/stand_in.c proxy/worker/stand_in.h \
+	proxy/worker/system_calls.c proxy/worker/system_calls.h \
 	proxy/worker/tenant.c proxy/worker/tenant.h \
 	proxy/worker/totals.h \
 	proxy/worker/upstream.c proxy/worker/upstream.h \
@@ -290,6 +295,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/audit_tail.c proxy/keeper/audit_tail.h \
 	proxy/keeper/auditor.c \
 	proxy/keeper/clerk_protocol.h \
+	proxy/keeper/confinement.c \
 	proxy/keeper/courier.c \
 	proxy/keeper/crew.c \
 	proxy/keeper/doorbell.c \
@@ -372,6 +378,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/buffer.c \
 	tests/unit/chunked.c \
 	tests/unit/clock.c \
+	tests/unit/confine.c \
 	tests/unit/decision.c \
 	tests/unit/diff.c \
 	tests/unit/dns_message.c \
@@ -381,6 +388,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/injection.c \
 	tests/unit/leaf.c \
 	tests/unit/limits.c \
+	tests/unit/locked.c \
 	tests/unit/lookalike.c \
 	tests/unit/main.c \
 	tests/unit/mask.c \

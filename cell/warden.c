@@ -39,7 +39,10 @@ static bool write_setting(const char *path, const char *text)
     return fd >= 0 && file_write_all(fd, slice_of(text));
 }
 
-/* We are root in these, for nft and the mounts. bubblewrap makes the command its user again. */
+/*
+ * We are root in these, for nft and the mounts. bubblewrap makes the command its user again. Only a
+ * process that can be dumped may write its own maps.
+ */
 static bool enter_namespaces(struct post *post, struct error *error)
 {
     CLEANUP(string_free)
@@ -47,7 +50,8 @@ static bool enter_namespaces(struct post *post, struct error *error)
     if (prctl(PR_SET_DUMPABLE, 1) != 0 ||
         unshare(CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWNS) != 0 ||
         !write_setting("/proc/self/setgroups", "deny") ||
-        !write_setting("/proc/self/uid_map", users) || !write_setting("/proc/self/gid_map", groups))
+        !write_setting("/proc/self/uid_map", users) ||
+        !write_setting("/proc/self/gid_map", groups) || prctl(PR_SET_DUMPABLE, 0) != 0)
         return fail(
             error,
             "cannot make a user namespace (%s); see the sysctls user.max_user_namespaces and "

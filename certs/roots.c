@@ -20,6 +20,7 @@ struct root {
     uint64_t search; /* the last that came by it */
 };
 
+static BIO *bundle; /* until it has been read */
 static struct buffer roots;
 static uint64_t search;
 
@@ -29,6 +30,15 @@ const char *system_roots_file(void)
         if (file_exists(system_bundles[i]))
             return system_bundles[i];
     return NULL;
+}
+
+void roots_open(void)
+{
+    const char *path = bundle ? NULL : system_roots_file();
+    ERR_set_mark();
+    if (path)
+        bundle = BIO_new_file(path, "re");
+    ERR_pop_to_mark();
 }
 
 /* Moves to the start of an element's contents, or past them. */
@@ -63,8 +73,8 @@ static bool hash_subject(struct root *root)
 /* A root that cannot be read is only one fewer to trust. A bundle that cannot is tried again. */
 static void index_bundle(void)
 {
-    const char *path = system_roots_file();
-    CLEANUP(BIO_free_all_at) BIO *file = path ? BIO_new_file(path, "re") : NULL;
+    roots_open();
+    CLEANUP(BIO_free_all_at) BIO *file = TAKE(bundle);
     for (long reached = -1; file && reached < BIO_tell(file);) {
         struct root root = {0};
         reached = BIO_tell(file);

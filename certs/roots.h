@@ -13,5 +13,8 @@
  */
 const char *system_roots_file(void);
 
+/* Opens the bundle now, for a process that will not be able to when it needs it. */
+void roots_open(void);
+
 /* Adds to the store every root that may have issued the certificate. It verifies nothing. */
 void roots_add_issuers(X509_STORE *store, const X509 *certificate);

@@ -1,5 +1,6 @@
 /* The clerk: answers the admin socket's requests about sandboxes, as docs/sandboxes.md has them. */
 #include "cli/order.h"
+#include "common/locked.h"
 #include "common/wire.h"
 #include "proxy/keeper/clerk_protocol.h"
 #include "proxy/net/channel.h"
@@ -151,6 +152,7 @@ int clerk_main(void)
         return STATUS_FAILED;
     }
     json_wipe_when_freed();
+    locked_pin(&invocation.home.keyring, sizeof invocation.home.keyring);
     channel_open(&keeper, WORKER_CHANNEL_FD, false, &task);
     loop_run();
     home_close(&invocation.home);

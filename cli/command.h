@@ -43,6 +43,7 @@ struct command {
     bool needs_no_home;                    /* it runs inside a sandbox, whose user may have none */
     bool runs_another;        /* so its first operand ends its options, and it fails with 125 */
     const char **config_file; /* where one of the options puts the name of a file of more */
+    const char **user;        /* and where one puts the user whose home is meant */
     enum as_root as_root;
     enum status (*run)(struct invocation *);
 };

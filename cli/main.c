@@ -1,12 +1,14 @@
 /* Finds the command, reads its options, and runs it. */
 #include "cell/init.h"
 #include "cell/note.h"
+#include "certs/wiping.h"
 #include "cli/alert.h"
 #include "cli/completion.h"
 #include "cli/manual.h"
 #include "cli/passphrase.h"
 #include "cli/system_service.h"
 #include "cli/top.h"
+#include "cli/user.h"
 #include "common/text.h"
 #include "proxy/keeper/clerk_protocol.h"
 #include "proxy/worker/monitor.h"
@@ -177,6 +179,7 @@ static enum status run(const struct line *line)
         *command->config_file = system_service_config(home_directory);
     if ((!command->config_file || !*command->config_file ||
          options_read_file(tables, *command->config_file, &invocation.error)) &&
+        (!command->user || !*command->user || user_choose(*command->user, &invocation.error)) &&
         (command->needs_no_home ||
          system_service_locate(&invocation, command, home_directory, master_key_file))) {
         options_take_fallbacks(or_none(command->options));
@@ -241,6 +244,7 @@ int main(int count, char **arguments)
         prctl(PR_SET_NAME, "eclusa-worker");
         return worker_main();
     }
+    openssl_wipe_when_freed();
     if (count == 2 && strcmp(arguments[1], CLERK_COMMAND) == 0) {
         prctl(PR_SET_NAME, "eclusa-clerk");
         return clerk_main();

@@ -152,6 +152,18 @@ static void print_upstream_proxy(const json_t *proxy)
     print_each("except", json_object_get(proxy, "except"));
 }
 
+/* An instance of an older version has none. */
+static void print_confinement(const json_t *confinement)
+{
+    static const char *const keys[] = {"seccomp", "landlock", "memory_locked"};
+    const char *answers[COUNT_OF(keys)];
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        answers[i] = json_is_true(json_object_get(confinement, keys[i])) ? "yes" : "no";
+    print_line("  confined   seccomp: %s, Landlock: %s, secrets locked in memory: %s", answers[0],
+               answers[1], answers[2]);
+    print_each("gap", json_object_get(confinement, "gaps"));
+}
+
 static void print_instance(const json_t *instance)
 {
     printf("instance %lld: ", json_count(instance, "pid"));
@@ -187,6 +199,7 @@ static void print_instance(const json_t *instance)
     print_line("  workers    %zu, %lld replaced",
                json_array_size(json_object_get(instance, "workers")),
                json_count(instance, "worker_restarts"));
+    print_confinement(json_object_get(instance, "confinement"));
     print_line("  requests   %lld, %lld refused", json_count(instance, "requests"),
                json_count(instance, "refusals"));
     print_line("  clients    %lld connected", json_count(instance, "connections"));

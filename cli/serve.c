@@ -3,13 +3,14 @@
 
 #include "cli/alert.h"
 #include "cli/declared.h"
+#include "cli/user.h"
 
 #include <sched.h>
 
 #define USUAL_WORKERS_MAX 4
 
 struct serve_settings proxy_settings;
-static const char *config_file;
+static const char *config_file, *user;
 
 static bool take_workers(const char *value, void *target, struct error *error)
 {
@@ -91,6 +92,7 @@ static struct option options[] = {
      &proxy_settings.metrics},
     {"workers", "N", "processes that proxy (default: one a CPU, up to 4)", take_workers,
      &proxy_settings.worker.count},
+    {"user", "NAME", "as root: become this user once the listeners are open", take_string, &user},
     {"audit-rotate", "SIZE|never", "start a new log at this size (default: 100MB, for the home's)",
      rotation_take_size, &proxy_settings.rotation},
     {"audit-keep", "N|TIME|all", "how many rotated logs to keep, or for how long",
@@ -110,13 +112,19 @@ static size_t usual_workers(void)
     return (size_t)SMALLER(count, USUAL_WORKERS_MAX);
 }
 
+static bool once_listening(void *invocation, struct error *error)
+{
+    return (!user || user_become_chosen(error)) &&
+           (!config_file || declared_enter(invocation, &proxy_settings));
+}
+
 static enum status serve(struct invocation *invocation)
 {
     if (!proxy_settings.worker.count)
         proxy_settings.worker.count = usual_workers();
     proxy_settings.config = config_file ? declared_file_name(config_file) : NULL;
-    if (config_file && !declared_enter(invocation, &proxy_settings))
-        return STATUS_FAILED;
+    proxy_settings.once_listening = once_listening;
+    proxy_settings.context = invocation;
     return keeper_run(&invocation->home, &proxy_settings, &invocation->error) ? STATUS_YES
                                                                               : STATUS_FAILED;
 }
@@ -130,6 +138,7 @@ const struct command serve_command = {
     .options = options,
     .more_options = proxy_options,
     .config_file = &config_file,
+    .user = &user,
     .as_root = IS_SERVICE,
     .run = serve,
 };

@@ -3,15 +3,14 @@
 #include "cell/trail.h"
 #include "cli/passphrase.h"
 #include "cli/policy.h"
+#include "cli/user.h"
 #include "common/file.h"
 #include "policy/preset.h"
 #include "policy/yaml.h"
 
 #include <errno.h>
-#include <grp.h>
 #include <limits.h>
 #include <pwd.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -123,13 +122,8 @@ static bool check_is_roots(const char *path, struct error *error)
 
 static bool become_user(struct error *error)
 {
-    if (initgroups(SERVICE_USER, service_gid) != 0 ||
-        setresgid(service_gid, service_gid, service_gid) != 0 ||
-        setresuid(service_uid, service_uid, service_uid) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
-        return fail_errno(error, "cannot become the user " SERVICE_USER);
-    has_entered = true;
-    return true;
+    has_entered = user_become(SERVICE_USER, service_uid, service_gid, error);
+    return has_entered;
 }
 
 /* A command that needs no key, such as `status`, still works when there is none. */
@@ -229,6 +223,9 @@ static bool choose(struct invocation *invocation, const struct command *command,
     if (key_file && strcmp(key_file, SERVICE_KEY_FILE) != 0)
         return fail(error, "the service's key is " SERVICE_KEY_FILE "; leave out --key-file, or "
                            "name another home with --home");
+    if (command->user && *command->user && strcmp(*command->user, SERVICE_USER) != 0)
+        return fail(error, "the service's user is " SERVICE_USER "; leave out --user, or name "
+                           "another home with --home");
     if (!adopt_settings(home, error) ||
         (file_exists(SERVICE_KEY_FILE) && !check_is_roots(SERVICE_KEY_FILE, error)))
         return false;

@@ -9,6 +9,15 @@
 #define MUST_USE __attribute__((warn_unused_result))
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 
+/* gcc and clang say it differently. */
+#if defined __SANITIZE_ADDRESS__
+#define HAS_ADDRESS_SANITIZER
+#elif defined __has_feature
+#if __has_feature(address_sanitizer)
+#define HAS_ADDRESS_SANITIZER
+#endif
+#endif
+
 /* Runs `function(&variable)` when the variable leaves scope. */
 #define CLEANUP(function) __attribute__((cleanup(function)))
 

@@ -1,5 +1,7 @@
 #include "common/buffer.h"
 
+#include "common/locked.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,7 +60,9 @@ void buffer_make_room(struct buffer *buffer, size_t size)
         memmove(buffer->data, buffer->data + buffer->start, length);
     } else {
         size_t capacity = LARGER(length + LARGER(size, length), FIRST_CAPACITY);
-        char *data = take_block(&capacity);
+        char *data = buffer->secret ? locked_take(&capacity) : NULL;
+        if (!data)
+            data = take_block(&capacity);
         if (length)
             memcpy(data, buffer_slice(buffer).data, length);
         buffer_free(buffer);
@@ -116,6 +120,7 @@ void buffer_release(struct buffer *buffer)
 {
     if (buffer->secret)
         explicit_bzero(buffer->data, buffer->end);
-    return_block(buffer->data, buffer->capacity);
+    if (!locked_return(buffer->data, buffer->capacity))
+        return_block(buffer->data, buffer->capacity);
     *buffer = (struct buffer){.secret = buffer->secret};
 }

@@ -13,7 +13,7 @@
 struct buffer {
     char *data;
     size_t start, end, capacity;
-    bool secret; /* wipe the memory whenever it is given up */
+    bool secret; /* use locked memory, and wipe it whenever it is given up */
 };
 
 /* Declare an empty buffer that is freed at the end of its scope. */

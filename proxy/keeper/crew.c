@@ -302,5 +302,6 @@ void crew_count(struct crew_totals *totals)
         totals->requests += own->requests;
         totals->refusals += own->refusals;
         totals->short_of_descriptors |= own->short_of_descriptors;
+        totals->short_of_locked_memory |= own->short_of_locked_memory;
     }
 }

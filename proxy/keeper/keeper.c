@@ -153,7 +153,7 @@ static bool open_listeners(struct error *error)
     return manager_open(error) && open_each(settings->listeners, WAY_PROXY, error) &&
            open_each(settings->transparent, WAY_TRANSPARENT, error) &&
            open_each(settings->dns, WAY_DNS_STREAM, error) && watchpost_open(error) &&
-           open_unnamed(error);
+           open_unnamed(error) && settings->once_listening(settings->context, error);
 }
 
 static void on_lifeline(struct task *task)
@@ -200,6 +200,7 @@ static void raise_descriptor_limit(void)
 static bool start(struct error *error)
 {
     raise_descriptor_limit();
+    confinement_lock_keys();
     const struct run_settings *run = keeper.settings->run;
     if (!upstream_proxy_check(error) || (!run && !open_listeners(error)) ||
         !home_unlock(keeper.home, error) || !loop_open(error) || !watch_signals(error) ||

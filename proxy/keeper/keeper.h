@@ -40,6 +40,10 @@ struct serve_settings {
     struct alert_settings alerts;
     struct worker_settings worker;
     const struct run_settings *run; /* NULL for `serve` */
+
+    /* For `serve`: what it does when its listeners are open, before the home is touched. */
+    bool (*once_listening)(void *context, struct error *error);
+    void *context;
 };
 
 /* The file that a value of --upstream-ca, "FILE" or "HOST=FILE", names. */

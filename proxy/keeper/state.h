@@ -56,7 +56,7 @@ struct crew_totals {
     size_t workers;
     pid_t pids[WORKERS_MAX];
     uint64_t connections, requests, refusals, restarts;
-    bool short_of_descriptors;
+    bool short_of_descriptors, short_of_locked_memory;
 };
 
 void crew_count(struct crew_totals *totals);
@@ -268,6 +268,11 @@ void summary_print(void);
 void feed_add(struct slice records); /* whole lines */
 MUST_USE bool feed_describe(struct slice after, struct buffer *out);
 MUST_USE bool roster_describe(struct slice after, struct buffer *out);
+
+/* confinement.c: how the keys and the workers are protected here. */
+
+void confinement_lock_keys(void); /* before the CA is read */
+json_t *confinement_describe(const struct crew_totals *totals);
 
 /* status.c */
 

@@ -88,7 +88,7 @@ json_t *status_describe(void)
     clock_format(&started, keeper.started);
     const char *state = keeper.stopping ? "draining" : keeper.ready ? "serving" : "starting";
     // clang-format off
-    return json_pack("{si ss ss ss so* so so so ss* so so* sI so so* so so so so so sI sI sI sI so so}",
+    return json_pack("{si ss ss ss so* so so so ss* so so* sI so so* so so so so so so sI sI sI sI so so}",
                      "pid", getpid(),
                      "version", PACKAGE_VERSION,
                      "state", state,
@@ -108,6 +108,7 @@ json_t *status_describe(void)
                      "sources", sources_describe(problems, warnings),
                      "ca", signer_describe(problems, warnings),
                      "audit", json_printable(auditor_path()),
+                     "confinement", confinement_describe(&totals),
                      "workers", workers,
                      "worker_restarts", (json_int_t)totals.restarts,
                      "connections", (json_int_t)totals.connections,

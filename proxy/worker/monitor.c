@@ -4,6 +4,7 @@
 #include "proxy/http/http1.h"
 #include "proxy/net/channel.h"
 #include "proxy/net/socket.h"
+#include "proxy/worker/confine.h"
 #include "proxy/worker/protocol.h"
 
 #include <errno.h>
@@ -204,6 +205,11 @@ int monitor_main(void)
     if (fstat(WORKER_CHANNEL_FD, &status) != 0 || !S_ISSOCK(status.st_mode) ||
         !loop_open(&(struct error){{0}})) {
         report("only `eclusa serve` starts a monitor");
+        return 2;
+    }
+    struct error error;
+    if (!confine(&error)) {
+        report("monitor: %s", error.message);
         return 2;
     }
     connections_set_patience(VISIT_TIME);

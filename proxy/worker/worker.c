@@ -1,5 +1,7 @@
 #include "proxy/worker/worker.h"
 
+#include "certs/roots.h"
+#include "common/locked.h"
 #include "common/wire.h"
 #include "policy/geo_db.h"
 #include "proxy/net/resolver.h"
@@ -7,6 +9,7 @@
 #include "proxy/worker/acceptor.h"
 #include "proxy/worker/approval.h"
 #include "proxy/worker/client.h"
+#include "proxy/worker/confine.h"
 #include "proxy/worker/leaves.h"
 #include "proxy/worker/record.h"
 #include "proxy/worker/stand_in.h"
@@ -85,6 +88,19 @@ static bool take_slots(struct slots *slots, size_t size, size_t count, struct er
     return slots_map(slots, channel_take_descriptor(&worker.keeper), size, count, error);
 }
 
+/*
+ * OpenSSL reads its configuration, and c-ares its seed, when they start. Each would do without, in
+ * silence, if it could not.
+ */
+static bool open_files_and_confine(struct error *error)
+{
+    if (!OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG, NULL))
+        return fail(error, "cannot start OpenSSL");
+    roots_open();
+    return resolver_open(worker.settings.timeouts.dns, error) && confine(error);
+}
+
+/* They come before any secret or listener. */
 static bool take_settings(struct cursor *body, struct error *error)
 {
     const struct worker_settings *settings = &worker.settings;
@@ -99,7 +115,7 @@ static bool take_settings(struct cursor *body, struct error *error)
         return false;
     worker.counters = slots_at(&worker.crew, worker.number);
     connections_set_patience(settings->timeouts.idle);
-    return resolver_open(settings->timeouts.dns, error);
+    return open_files_and_confine(error);
 }
 
 static void close_connections(struct tenant *tenant)
@@ -263,6 +279,7 @@ static bool obey(const struct message *message, struct error *error)
         records_set_writable(cursor_number(&body, 1));
         return true;
     case TELL_SYNC:
+        worker.counters->short_of_locked_memory = !locked_is_whole();
         channel_send(&worker.keeper, REPORT_SYNCED, message->body);
         return true;
     case TELL_DRAIN:

@@ -97,3 +97,22 @@ def test_a_damaged_entry_hides_none_of_the_roots_after_it(authorities, verdict, 
     root, _, issuer = authorities
 
     assert verdict([certify(root, root), entry, certify(issuer, issuer)], []) == TRUSTED
+
+
+def test_a_worker_keeps_its_roots_though_the_bundle_is_replaced_before_it_needs_them(
+        authorities, make_origin, serve):
+    folder, origin = Path("/etc/ssl/certs"), make_origin(
+        tls=authorities[0].server_context("api.test"))
+    subprocess.run(["mount", "-t", "tmpfs", "tmpfs", folder], check=True)
+
+    def install():
+        (folder / "new").write_bytes(authorities[0].path.read_bytes())
+        (folder / "new").rename(folder / "ca-certificates.crt")
+
+    try:
+        install()
+        proxy = serve([origin.rule()])
+        install()
+        assert proxy.get(origin.url).status == TRUSTED
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)

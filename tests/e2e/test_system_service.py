@@ -195,6 +195,10 @@ def test_roots_serve_is_the_services_user_for_good(proxy):
         assert line in status.split("\n")
 
 
+def test_the_service_cannot_be_given_another_user(sudo):
+    assert "service's user is eclusa" in sudo.run("serve", "--user", "nobody", status=2).stderr
+
+
 def test_a_change_made_while_it_is_stopped_is_there_when_it_starts(sudo, proxy, origin):
     proxy.stop()
 

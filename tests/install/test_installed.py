@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness.manager import Traffic
-from harness.program import Server
+from harness.program import Eclusa, Server
 from harness.sandbox import Guest
 from harness.wait import wait_for
 
@@ -31,6 +31,15 @@ def install(machine, authority, dns, origin):
     return by
 
 
+@pytest.fixture
+def mechanisms(tmp_path_factory):
+    """What workers confine themselves with outside any unit."""
+    plain = Server(Eclusa(tmp_path_factory.mktemp("plain")), ["--listen", "127.0.0.1:0"])
+    confinement = plain.status()["confinement"]
+    plain.stop()
+    return {key: confinement[key] for key in ("seccomp", "landlock")}
+
+
 def key_sent(machine, origin):
     said = machine.as_user(f'eval "$(sudo eclusa env)"; curl -sS --fail {origin.url}/')
     assert said.stdout == "ok"
@@ -52,11 +61,13 @@ def test_it_installs_and_does_its_main_job(machine, install, origin, way):
     assert machine.as_user("mkdir project; cd project; eclusa run -- echo in").stdout == "in\n"
 
 
-def test_the_unit_is_sound_and_a_reload_tells_of_a_bad_policy(machine, install, origin):
+def test_the_unit_is_sound_and_a_reload_tells_of_a_bad_policy(machine, install, origin, mechanisms):
     install("package")
 
     assert machine.sh("systemd-analyze verify --man=no eclusa.service eclusa.socket").stderr == ""
     machine.sh("systemd-analyze security --offline=yes --threshold=20 eclusa.service")
+    status, = json.loads(machine.sh("eclusa status --json").stdout)["instances"]
+    assert mechanisms.items() <= status["confinement"].items()
     machine.sh("systemctl reload eclusa")
     machine.sh("echo 'alow: []' >>/etc/eclusa/policy.yaml; systemctl reload eclusa", status=1)
     assert machine.sh("systemctl is-active eclusa").stdout == "active\n"
