@@ -23,6 +23,7 @@ class StubDns:
         self.failing = set()  # names that get SERVFAIL
         self.queries = []  # (name, type)
         self.before_answer = lambda name, kind: True  # may wait; False drops the query
+        self.forge = lambda answer: [answer]  # the datagrams to send in its place
         self.socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self.socket.bind((address, port))
         self.endpoint = "%s:%d" % self.socket.getsockname()
@@ -68,6 +69,7 @@ class StubDns:
             flags, records = 0x8180 | SERVFAIL, []
         header = query[:2] + struct.pack(">HHHHH", flags, 1, len(records), 0, 0)
         try:
-            self.socket.sendto(header + query[12:at + 5] + b"".join(records), client)
+            for datagram in self.forge(header + query[12:at + 5] + b"".join(records)):
+                self.socket.sendto(datagram, client)
         except OSError:
             pass  # the test has ended
