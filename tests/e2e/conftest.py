@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from harness.crowd import Crowd
 from harness.dns import StubDns
 from harness.origin import Origin
 from harness.pki import Authority
@@ -75,6 +76,11 @@ def serve(eclusa, dns, authority):
         return Server(eclusa, [*words, *arguments], **options)
 
     return start
+
+
+@pytest.fixture
+def crowd(eclusa, make_origin):
+    return Crowd(eclusa, make_origin)
 
 
 @pytest.fixture
