@@ -4,11 +4,13 @@
 #include "proxy/keeper/instance.h"
 #include "proxy/keeper/state.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #define REQUEST_TIME (10 * SECOND)
 #define BODY_SIZE_MAX MIB
+#define ACCEPT_PAUSE 50
 
 enum call_state {
     CALL_READING,
@@ -39,6 +41,7 @@ struct call {
 static int socket_fd = -1;
 static char *socket_path;
 static struct watch accept_watch;
+static struct timer accept_timer;
 static LIST_HEAD(, call) calls;
 
 static enum call_state respond_text(struct call *call, unsigned status, struct slice json)
@@ -352,12 +355,25 @@ static void advance(struct task *task)
     free(call);
 }
 
+/* While a call cannot be taken the socket stays readable, and watching it would be spinning. */
+static int accept_or_pause(void)
+{
+    int fd = accept4(socket_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    bool is_short = fd < 0 && errno != EAGAIN && errno != ECONNABORTED;
+    if (is_short && accept_watch.enabled)
+        report("commands wait, as the admin socket cannot take them: %s", strerror(errno));
+    if (is_short)
+        timer_set_in(&accept_timer, ACCEPT_PAUSE);
+    watch_enable(&accept_watch, !is_short);
+    return fd;
+}
+
 static void accept_call(struct task *task)
 {
     (void)task;
     struct ucred peer;
     socklen_t size = sizeof peer;
-    CLEANUP(descriptor_close) int fd = accept4(socket_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    CLEANUP(descriptor_close) int fd = accept_or_pause();
     if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
         (peer.uid != geteuid() && peer.uid != 0))
         return;
@@ -378,6 +394,7 @@ bool admin_open(struct error *error)
     socket_fd = instance_listen(keeper.home, keeper.settings->run != NULL, &socket_path, error);
     if (socket_fd < 0)
         return false;
+    timer_init(&accept_timer, &task);
     watch_init(&accept_watch, socket_fd, EV_READ, &task);
     watch_enable(&accept_watch, true);
     return true;

@@ -62,6 +62,22 @@ def test_a_look_up_without_descriptors_is_refused_and_not_kept(origin, serve):
     assert proxy.get(origin.url).status == 200
 
 
+def test_a_keeper_without_descriptors_serves_on_and_answers_commands_once_it_can(
+        eclusa, crowd, serve):
+    proxy = serve(crowd.rules)
+
+    with crowd.at(proxy):
+        with limited(proxy.process.pid, resource.RLIMIT_NOFILE, STANDARD_DESCRIPTORS):
+            status = eclusa.start("status", stdout=subprocess.DEVNULL)
+            wait_for(lambda: "commands wait" in proxy.log, "the warning")
+            crowd.advance()
+        assert status.wait(PATIENCE) == 0
+
+    assert not crowd.failures and proxy.log.count("commands wait") == 1
+    proxy.stop()
+    crowd.assert_recorded()
+
+
 def test_a_worker_that_cannot_be_replaced_for_want_of_descriptors_is_replaced_later(origin, serve):
     proxy = serve([origin.rule()])
     worker, = proxy.status()["workers"]
