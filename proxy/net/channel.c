@@ -127,10 +127,12 @@ void channel_send(struct channel *channel, unsigned type, struct slice body)
 void channel_attach(struct channel *channel, int fd)
 {
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    if (copy < 0)
-        set_broken(channel);
-    else
+    if (copy >= 0) {
         BUFFER_PUSH(&channel->unsent_fds, copy);
+        return;
+    }
+    shutdown(channel->fd, SHUT_WR); /* so that the peer does not carry on with what it had */
+    set_broken(channel);
 }
 
 bool channel_receive(struct channel *channel, struct message *message)

@@ -30,7 +30,7 @@ void channel_close(struct channel *channel);
 
 void channel_send(struct channel *channel, unsigned type, struct slice body);
 
-/* Sends a copy of `fd` with the next message. */
+/* Sends a copy of `fd` with the next message. If none can be made, the channel breaks. */
 void channel_attach(struct channel *channel, int fd);
 
 MUST_USE bool channel_receive(struct channel *channel, struct message *message);

@@ -78,6 +78,35 @@ def test_a_keeper_without_descriptors_serves_on_and_answers_commands_once_it_can
     crowd.assert_recorded()
 
 
+def test_a_reload_that_runs_out_of_descriptors_at_any_step_leaves_one_policy_or_the_other(
+        eclusa, make_origin, serve):
+    def reloads():
+        return proxy.log.count("reloaded"), proxy.log.count("the old policy stays")
+
+    def status_of(origin):
+        """None from a worker that is leaving, since it could not be given the policy."""
+        with contextlib.suppress(*ENDED):
+            status = proxy.get(origin.url).status
+            return None if status == 503 else status
+
+    old, new = make_origin(name="old.test"), make_origin(name="new.test")
+    proxy = serve([old.rule()], "--workers", "8")
+    eclusa.write_policy({"allow": [new.rule()]})
+
+    for failures, most in enumerate(range(STANDARD_DESCRIPTORS, 100)):
+        with limited(proxy.process.pid, resource.RLIMIT_NOFILE, most):
+            proxy.process.send_signal(signal.SIGHUP)
+            wait_for(lambda: sum(reloads()) > failures, "the reload to end")
+        if reloads()[0]:
+            break
+        assert (proxy.get(old.url).status, proxy.get(new.url).status) == (200, 403)
+
+    assert failures and reloads() == (1, failures)
+    with ThreadPoolExecutor(16) as pool:  # at once, to meet many of the workers
+        assert set(pool.map(status_of, [old] * 64)) - {None} == {403}
+    assert wait_for(lambda: status_of(new), "a worker") == 200
+
+
 def test_a_worker_that_cannot_be_replaced_for_want_of_descriptors_is_replaced_later(origin, serve):
     proxy = serve([origin.rule()])
     worker, = proxy.status()["workers"]
