@@ -13,12 +13,14 @@
 #define HOSTS_FILE "/etc/hosts"
 #define SYSTEM_FILE_MAX (16 * MIB)
 #define FILE_POLL (5 * SECOND)
+#define FAILED_RETRY 200
 
 static struct buffer given_resolvers, description;
 static int netlink_fd;
 static struct watch netlink_watch;
 static struct timer poll_timer;
 static struct timespec file_times[2];
+static bool stale; /* the last refresh failed, so an address of our own may pass for public */
 
 static void add_resolver(struct buffer *list, struct endpoint endpoint)
 {
@@ -131,8 +133,12 @@ void network_refresh(void)
 {
     SCOPED_BUFFER(fresh);
     struct error error;
-    if (!describe(&fresh, &error)) {
-        report("%s", error.message);
+    bool was_stale = stale;
+    stale = !describe(&fresh, &error);
+    if (stale) {
+        if (!was_stale)
+            report("%s", error.message);
+        timer_set_in(&poll_timer, FAILED_RETRY);
     } else if (!slice_equal(buffer_slice(&fresh), buffer_slice(&description))) {
         buffer_truncate(&description, 0);
         buffer_add(&description, buffer_slice(&fresh));
@@ -158,9 +164,9 @@ static void on_news(struct task *task)
         continue; /* that something changed is all we need */
     changed |= file_changed(RESOLV_CONF, &file_times[0]);
     changed |= file_changed(HOSTS_FILE, &file_times[1]);
-    if (changed)
-        network_refresh();
     timer_set_in(&poll_timer, FILE_POLL);
+    if (changed || stale)
+        network_refresh();
 }
 
 bool network_load(struct error *error)

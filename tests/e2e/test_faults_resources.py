@@ -107,6 +107,22 @@ def test_a_reload_that_runs_out_of_descriptors_at_any_step_leaves_one_policy_or_
     assert wait_for(lambda: status_of(new), "a worker") == 200
 
 
+@pytest.mark.isolated
+def test_an_address_gained_while_the_keeper_has_no_descriptors_becomes_private(make_origin, serve):
+    address = "3000::2"  # of the global kind, but nobody's; it goes on this namespace's loopback
+    proxy = serve(["*.test:*"])
+
+    with contextlib.ExitStack() as stack:
+        with limited(proxy.process.pid, resource.RLIMIT_NOFILE, STANDARD_DESCRIPTORS):
+            subprocess.run(["ip", "address", "add", address, "dev", "lo", "nodad"], check=True)
+            stack.callback(subprocess.run, ["ip", "address", "del", f"{address}/128", "dev", "lo"])
+            wait_for(lambda: "cannot list" in proxy.log, "the failure")
+            origin = make_origin(address=address, tls=False)
+
+        wait_for(lambda: proxy.get(origin.url).status != 200, "the proxy to notice")
+        assert proxy.get(origin.url).refusal == (403, "private_address")
+
+
 def test_a_worker_that_cannot_be_replaced_for_want_of_descriptors_is_replaced_later(origin, serve):
     proxy = serve([origin.rule()])
     worker, = proxy.status()["workers"]
