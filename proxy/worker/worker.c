@@ -37,20 +37,18 @@ static int exit_status;
 static int signal_fd;
 static struct watch signal_watch;
 static struct timer expiry_timer, drain_timer;
-static int64_t next_expiry, drain_deadline;
+static int64_t drain_deadline;
 static bool cut; /* the drain's time is up */
 static struct geo_dbs geo_dbs, next_geo_dbs;
 
 static void on_expiry(struct task *task)
 {
     (void)task;
-    int64_t now = clock_wall();
-    if (now >= next_expiry) {
-        exchanges_reconsider();
-        next_expiry = policy_next_expiry(worker.policy, now);
-    }
-    if (next_expiry != NEVER)
-        timer_set_in(&expiry_timer, SMALLER(next_expiry - now, EXPIRY_POLL));
+    int64_t now = clock_wall(), next = policy_next_expiry(worker.policy, now);
+    exchanges_reconsider();
+    /* A rule that has expired comes back if the clock does, and must then expire again. */
+    if (policy_next_expiry(worker.policy, INT64_MIN) != NEVER)
+        timer_set_in(&expiry_timer, SMALLER(next, now + EXPIRY_POLL) - now);
 }
 
 static void on_drain(struct task *task)
@@ -220,7 +218,6 @@ static bool take_policy(struct error *error)
     worker.policy = policy;
     worker.policies++;
     switch_geo_dbs();
-    next_expiry = 0;
     on_expiry(NULL);
     return true;
 }
