@@ -2,6 +2,8 @@
  */
 #include "proxy/http/http2_state.h"
 
+#include "common/wire.h"
+
 #include <malloc.h>
 #include <stdlib.h>
 
@@ -26,11 +28,23 @@ static int spend(struct http2 *http2)
     return --http2->credit >= 0 ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
 }
 
-/* Pings, settings, resets, priorities and empty frames cost us work, and the peer almost none. */
-static int on_begin_frame(nghttp2_session *session, const nghttp2_frame_hd *frame, void *context)
+/*
+ * Pings, settings, resets, priorities and empty frames cost us work, and the peer almost none. We
+ * find the frames ourselves, since nghttp2 skips those of a closed stream without a word.
+ */
+static int begin_frame(struct http2 *http2, struct slice head)
 {
-    (void)session, (void)frame;
-    return spend(context);
+    struct cursor cursor = {head, false};
+    size_t length = (size_t)cursor_number(&cursor, 3);
+    bool has_data = cursor_number(&cursor, 2) >> 8 == NGHTTP2_DATA && length;
+    http2->frame_left = FRAME_HEAD_SIZE + length;
+    if (!has_data || length > http2->data_in_flight)
+        return spend(http2);
+    const struct http2_stream *stream = stream_of(http2, cursor_number(&cursor, 4) & INT32_MAX);
+    if (stream && !stream->released)
+        return spend(http2);
+    http2->data_in_flight -= length;
+    return 0;
 }
 
 /* Unless it has this to call, nghttp2 skips a frame of unknown type without a word. */
@@ -197,8 +211,7 @@ static const nghttp2_session_callbacks *callbacks(void)
     if (all)
         return all;
     nghttp2_session_callbacks_new(&all);
-    nghttp2_session_callbacks_set_on_begin_frame_callback(allocated(all), on_begin_frame);
-    nghttp2_session_callbacks_set_unpack_extension_callback(all, on_unknown_frame);
+    nghttp2_session_callbacks_set_unpack_extension_callback(allocated(all), on_unknown_frame);
     nghttp2_session_callbacks_set_on_begin_headers_callback(all, on_begin_headers);
     nghttp2_session_callbacks_set_on_header_callback(all, on_header);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(all, on_data);
@@ -225,7 +238,7 @@ static const nghttp2_option *options(void)
     nghttp2_option_set_peer_max_concurrent_streams(all, HTTP2_STREAMS_MAX);
     nghttp2_option_set_max_send_header_block_length(all, 2 * HEAD_SIZE_MAX);
 #ifdef HAVE_NGHTTP2_OPTION_SET_STREAM_RESET_RATE_LIMIT
-    /* Its own limit takes no account of real traffic. Resets are paid for in `on_begin_frame`. */
+    /* Its own limit takes no account of real traffic. Resets are paid for in `begin_frame`. */
     nghttp2_option_set_stream_reset_rate_limit(all, UINT64_MAX, 0);
 #endif
     return all;
@@ -272,11 +285,33 @@ static void die(struct http2 *http2, const char *why)
     task_post(http2->owner);
 }
 
+/* A frame's head is read only once it is whole. */
+static bool has_input(const struct http2 *http2, size_t length)
+{
+    return length >= (http2->frame_left ? 1 : FRAME_HEAD_SIZE);
+}
+
+/* One frame at a time, so that each is paid for with what the ones before it have earned. */
+static ssize_t feed(struct http2 *http2, struct slice *input)
+{
+    ssize_t result = 0;
+    while (result >= 0 && has_input(http2, input->length)) {
+        if (!http2->frame_left && begin_frame(http2, *input) != 0)
+            return NGHTTP2_ERR_FLOODED;
+        struct slice piece = slice_first(*input, http2->frame_left);
+        *input = slice_after(*input, piece.length);
+        http2->frame_left -= piece.length;
+        result =
+            nghttp2_session_mem_recv(http2->session, (const uint8_t *)piece.data, piece.length);
+    }
+    return result;
+}
+
 /* Returns NULL, or why the session cannot go on. */
 static const char *read_frames(struct http2 *http2)
 {
     struct slice input = buffer_slice(&http2->connection->input);
-    if (!input.length ||
+    if (!has_input(http2, input.length) ||
         nghttp2_session_get_outbound_queue_size(http2->session) > FRAMES_QUEUED_MAX)
         return NULL;
     http2->heard_at = clock_steady();
@@ -285,9 +320,8 @@ static const char *read_frames(struct http2 *http2)
     http2->credited_at += periods * period;
     earn(http2, periods);
 
-    ssize_t result =
-        nghttp2_session_mem_recv(http2->session, (const uint8_t *)input.data, input.length);
-    connection_consume(http2->connection, input.length);
+    ssize_t result = feed(http2, &input);
+    connection_consume(http2->connection, buffer_length(&http2->connection->input) - input.length);
     if (result >= 0)
         return NULL;
     bool floods = http2->credit < 0 || result == NGHTTP2_ERR_FLOODED;
@@ -322,7 +356,7 @@ static void service(struct task *task)
         http2_streams_end_lingering(http2);
     if (nghttp2_session_send(http2->session) != 0 && !failure)
         failure = "HTTP/2 failed";
-    bool unread = buffer_length(&connection->input) > 0;
+    bool unread = has_input(http2, buffer_length(&connection->input));
     bool can_read = nghttp2_session_get_outbound_queue_size(http2->session) <= FRAMES_QUEUED_MAX;
 
     if (failure)
@@ -343,6 +377,7 @@ struct http2 *http2_new(struct connection *connection, enum peer_role peer, stru
     struct http2 *http2 = allocate(sizeof *http2);
     *http2 =
         (struct http2){.connection = connection, .peer = peer, .task.run = service, .owner = owner};
+    http2->frame_left = peer == PEER_CLIENT ? strlen(HTTP2_PREFACE) : 0;
     http2->credit = HTTP2_IDLE_FRAMES_BURST;
     http2->credited_at = http2->heard_at = clock_steady();
     TAILQ_INIT(&http2->arrivals);

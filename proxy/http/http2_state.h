@@ -63,6 +63,8 @@ struct http2 {
     int32_t newest;           /* of a client's streams */
     int64_t head_patience;
 
+    size_t frame_left;           /* of the one that is being read, or of the preface */
+    uint64_t data_in_flight;     /* what the peer may yet send, in good faith, on streams we left */
     int64_t credit, credited_at; /* for idle frames */
     int64_t heard_at;
 };

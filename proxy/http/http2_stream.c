@@ -328,6 +328,8 @@ void http2_release(struct stream *outside)
     stream->released = true;
     stream->closed |= !stream->id;
     stream->task = NULL;
+    if (!stream->closed && stream->inflow < FLOW_ENDED)
+        http2->data_in_flight += stream->window;
     drop_input(stream);
 
     /* A client gets all that came of a cut reply. An origin has no use for more of a request. */
