@@ -13,9 +13,10 @@ static struct slice effective_method(const struct head *request)
 {
     bool reads =
         slice_is_nocase(request->method, "GET") || slice_is_nocase(request->method, "HEAD");
+    bool has_body = request->body == BODY_STREAMED || request->length;
     if (request->websocket)
         return SLICE("WEBSOCKET");
-    return reads && request->body != BODY_NONE ? SLICE("POST") : request->method;
+    return reads && has_body ? SLICE("POST") : request->method;
 }
 
 bool question_set_request(struct question *question, const struct head *request,

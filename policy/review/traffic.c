@@ -102,7 +102,7 @@ static bool read_request(const json_t *record, struct recorded *recorded)
         .method = text_of(record, "method"),
         .url.target = text_of(record, "path"),
         .websocket = number_of(record, "status", UINT16_MAX) == SWITCHING_PROTOCOLS,
-        .body = number_of(record, "bytes_up", INT64_MAX) ? BODY_SIZED : BODY_NONE,
+        .length = number_of(record, "bytes_up", INT64_MAX),
     };
     /* When TLS with the client fails, the record has the CONNECT's method and the scheme inside. */
     if (question->scheme == SCHEME_TCP || slice_is(request.method, "CONNECT")) {

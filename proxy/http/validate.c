@@ -80,8 +80,9 @@ static flaw find_body(struct head *head, const struct envelope *envelope, enum b
     if (length && !slice_to_number(length->value, INT64_MAX, &head->length))
         return "Content-Length is not a number";
 
+    /* In HTTP/2, trailers may follow even a length of nothing. */
     if (length)
-        head->body = head->length ? BODY_SIZED : BODY_NONE;
+        head->body = head->length || envelope->goes_on ? BODY_SIZED : BODY_NONE;
     else
         head->body = coding ? BODY_STREAMED : otherwise;
     return NULL;
@@ -142,9 +143,6 @@ static flaw check_reply(struct head *head, const struct envelope *envelope)
                            !envelope->framed   ? BODY_UNTIL_CLOSE
                            : envelope->goes_on ? BODY_STREAMED
                                                : BODY_NONE);
-    /* Trailers may follow even a length of nothing. */
-    if (envelope->goes_on && head->body == BODY_NONE)
-        head->body = BODY_SIZED;
     if (head->status < 200 || head->status == 204)
         head->length = 0;
     if (head->status < 200 || head->status == 204 || head->status == 304)

@@ -50,3 +50,41 @@ def test_data_that_was_on_its_way_when_a_stream_was_reset_is_no_flood(serve, sit
     far.peer.wire.send(frame(http2.DATA, 0, unaware.id, b"event") * ROUNDS)
 
     assert_flows(far, near)
+
+
+@pytest.mark.parametrize("method", ["POST", "GET"])
+def test_trailers_follow_a_request_of_any_length(serve, site, method):
+    client = site.client(serve([site.rule(methods=[method])]))
+
+    for body, trailers in (b"", [("x-sum", "0")]), (b"", []), (b"ok", [("x-sum", "2")]):
+        near = client.begin(method, "/", {"content-length": len(body)}, end=False)
+        near.send(body)
+        near.end(trailers)
+
+        if method == "GET" and body:
+            assert near.read_message().refusal == (403, "method_not_allowed")
+        else:
+            request = site.answer(near)
+            assert (request.body, request.trailers) == (body, trailers)
+
+
+def test_a_request_of_no_length_that_is_cut_does_not_look_whole(serve, site):
+    near = site.client(serve([site.rule()])).begin("POST", "/", {"content-length": 0})
+    far = site.accept()
+
+    near.cut()
+
+    assert (far.read_reset(), far.ended) == (http2.CANCEL, False)
+
+
+def test_trailers_after_no_length_are_no_second_request_in_http1(make_origin, serve):
+    site = Site(make_origin, 1)
+    client = site.client(serve([site.rule()]))
+
+    for path in "/first", "/second":
+        near = client.begin("POST", path, {"content-length": 0})
+        near.end([("x-sum", "0")])
+
+        request = site.answer(near)
+        assert (request.target, request.get("Content-Length")) == (path, "0")
+    assert len(site.peers) == 1
