@@ -69,3 +69,16 @@ def test_an_auditors_commands_work_as_they_are_written(eclusa, serve, tmp_path_f
     assert "a-made-up-key" not in result.stdout
     eclusa.record(action="sandbox_pause_all")
     eclusa.record(host="paste.example", reason="not_allowed")
+
+
+def test_the_table_of_faults_names_every_fault_test_and_only_tests_that_exist():
+    def defined_in(pattern):
+        sources = "".join(path.read_text() for path in ROOT.glob(pattern))
+        return set(re.findall(r"^(?:def (?=test_)|TEST\()(\w+)", sources, re.M))
+
+    rows = [line for line in (ROOT / "docs/faults.md").read_text().split("\n")
+            if line.startswith("|")]
+    named = {name for row in rows for name in re.findall(r"`(\w+)`", row.split("|")[3])}
+
+    assert defined_in("tests/e2e/test_faults*.py") <= named
+    assert named and named <= defined_in("tests/e2e/*.py") | defined_in("tests/unit/*.c")
