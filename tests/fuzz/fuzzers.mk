@@ -24,4 +24,14 @@ fuzzers/%.a:
 	@mkdir -p $(@D)
 	$(AM_V_AR)rm -f $@ && $(AR) crs $@ $^
 
+# llhttp comes as source, where Debian puts it. Its own faults are not what we look for.
+llhttp_flags = -isystem /usr/share/include/llhttp -DLLHTTP_STRICT_MODE=1
+llhttp_objects = $(patsubst /usr/share/%.c,fuzzers/%.o,$(wildcard /usr/share/llhttp/*.c))
+fuzzers/support.a: $(llhttp_objects)
+fuzzers/support/second_opinion.o: $(llhttp_objects)
+fuzzers/support/second_opinion.o: CPPFLAGS += $(llhttp_flags)
+fuzzers/llhttp/%.o: /usr/share/llhttp/%.c
+	@mkdir -p $(@D)
+	$(AM_V_CC)$(CC) $(CFLAGS) $(llhttp_flags) -w -c -o $@ $<
+
 -include $(wildcard fuzzers/*.d fuzzers/support/*.d)
