@@ -45,6 +45,7 @@ static inline struct slice fuzz_take_until(struct slice *input, struct slice sep
 /* A copy, for `string_free`, of just that size: ASan then sees a read past its end. */
 static inline char *fuzz_copy(struct slice bytes)
 {
+    // NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): ASan's gives a pointer even for 0
     char *copy = allocated(malloc(bytes.length));
     return bytes.length ? memcpy(copy, bytes.data, bytes.length) : copy;
 }
