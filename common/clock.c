@@ -2,6 +2,9 @@
 
 #include <time.h>
 
+/* The same in every unit, so that what is read in days can be written in milliseconds. */
+#define DURATION_MAX (DAY * INT32_MAX + DAY - 1)
+
 static int64_t read_clock(clockid_t clock)
 {
     struct timespec now;
@@ -135,10 +138,12 @@ bool duration_parse(struct slice text, int64_t *duration, struct error *error)
     while (digits < text.length && ascii_is_digit(text.data[digits]))
         digits++;
     uint64_t whole;
-    if (slice_to_number(slice_first(text, digits), INT32_MAX, &whole)) {
+    if (slice_to_number(slice_first(text, digits), DURATION_MAX, &whole)) {
         struct slice unit = slice_after(text, digits);
         int64_t thousandths = take_fraction(&unit);
         for (size_t i = 0; i < COUNT_OF(units); i++) {
+            if ((int64_t)whole > DURATION_MAX / units[i].length)
+                continue;
             *duration = (int64_t)whole * units[i].length + thousandths * units[i].length / 1000;
             if (slice_is_nocase(slice_trim(unit), units[i].name) && *duration > 0)
                 return true;

@@ -82,6 +82,18 @@ TEST(a_duration_is_positive_and_has_a_known_unit)
     }
 }
 
+TEST(a_duration_can_be_read_again_in_milliseconds)
+{
+    static const char *const texts[] = {"30d", "2147483647.999d"};
+    for (EACH(text, texts)) {
+        int64_t length = 0, again = 0;
+        struct error error;
+        expect(*text, duration_parse(slice_of(*text), &length, &error));
+        CLEANUP(string_free) char *written = string_format("%lldms", (long long)length);
+        expect(*text, duration_parse(slice_of(written), &again, &error) && again == length);
+    }
+}
+
 int run_clock_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -89,6 +101,7 @@ int run_clock_tests(void)
         cmocka_unit_test(time_counts_milliseconds_since_1970),
         cmocka_unit_test(impossible_and_ambiguous_dates_are_refused),
         cmocka_unit_test(a_duration_is_positive_and_has_a_known_unit),
+        cmocka_unit_test(a_duration_can_be_read_again_in_milliseconds),
     };
     return cmocka_run_group_tests_name("clock", tests, NULL, NULL);
 }
