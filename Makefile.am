@@ -315,6 +315,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/network.c \
 	proxy/keeper/outbox.c proxy/keeper/outbox.h \
 	proxy/keeper/pauses.c \
+	proxy/keeper/record_check.c proxy/keeper/record_check.h \
 	proxy/keeper/reload.c \
 	proxy/keeper/residents.c \
 	proxy/keeper/roster.c \

@@ -122,6 +122,31 @@ static int hex_pair(struct slice text)
     return high < 0 || low < 0 ? -1 : high << 4 | low;
 }
 
+/* What follows a backslash. Half of a surrogate pair is no character, and we write no pairs. */
+static bool skip_json_escape(struct slice *text)
+{
+    if (!slice_skip(text, SLICE("u")))
+        return slice_skip(text, SLICE("\"")) || slice_skip(text, SLICE("\\"));
+    int high = hex_pair(*text), low = hex_pair(slice_after(*text, 2));
+    *text = slice_after(*text, 4);
+    return high >= 0 && low >= 0 && (high < 0xd8 || high >= 0xe0);
+}
+
+bool text_skip_json(struct slice *text)
+{
+    if (!text->length || text->data[0] != '"')
+        return false;
+    for (*text = slice_after(*text, 1);;) {
+        struct slice bytes;
+        *text = slice_after(*text, scan_for_json_escape(*text));
+        uint32_t code = text->length ? take_character(text, &bytes) : BROKEN;
+        if (code == '"')
+            return true;
+        if (code == '\\' ? !skip_json_escape(text) : !is_printable(code))
+            return false;
+    }
+}
+
 bool text_decode_hex(struct buffer *out, struct slice text)
 {
     for (; text.length; text = slice_after(text, 2)) {

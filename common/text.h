@@ -9,6 +9,9 @@ void text_add_printable(struct buffer *out, struct slice text);
 /* A JSON string, with its quotes. It holds only printable UTF-8; a stray byte becomes "\u00NN". */
 void text_add_json(struct buffer *out, struct slice text);
 
+/* Takes a JSON string off the front. False unless it has only the spellings that we write. */
+MUST_USE bool text_skip_json(struct slice *text);
+
 /* One word for a POSIX shell, quoted if it needs to be. */
 void text_add_shell_word(struct buffer *out, struct slice text);
 

@@ -4,7 +4,7 @@
 #include "common/file.h"
 #include "common/json_line.h"
 #include "common/log_files.h"
-#include "common/scan.h"
+#include "proxy/keeper/record_check.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -61,10 +61,7 @@ bool audit_log_add(struct audit_log *log, struct slice records)
 {
     struct slice rest = records;
     do {
-        struct slice line = slice_first(rest, scan_for_control(rest));
-        rest = slice_after(rest, line.length);
-        if (!slice_starts_with(line, SLICE("{\"time\":")) || !slice_ends_with(line, SLICE("}")) ||
-            !slice_skip(&rest, SLICE("\n")))
+        if (!record_check(&rest))
             return false;
     } while (rest.length);
     buffer_add(&log->pending, records);

@@ -38,7 +38,7 @@ MUST_USE bool audit_log_open(struct audit_log *log, const char *path, const stru
                              struct error *error);
 void audit_log_close(struct audit_log *log);
 
-/* Queues a worker's records. False, with nothing queued, if they are not lines of plain text. */
+/* Queues a worker's records. False, with nothing queued, unless all pass `record_check`. */
 MUST_USE bool audit_log_add(struct audit_log *log, struct slice records);
 
 /* Valid until the next call. The last one is remembered, as a directory service can be slow. */
