@@ -303,6 +303,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/feed.c \
 	proxy/keeper/geography.c \
 	proxy/keeper/health.c \
+	proxy/keeper/hearing.c proxy/keeper/hearing.h \
 	proxy/keeper/home.c proxy/keeper/home.h \
 	proxy/keeper/incidents.c \
 	proxy/keeper/instance.c proxy/keeper/instance.h \
@@ -384,6 +385,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/diff.c \
 	tests/unit/dns_message.c \
 	tests/unit/head.c \
+	tests/unit/hearing.c \
 	tests/unit/hello.c \
 	tests/unit/host.c \
 	tests/unit/injection.c \
@@ -402,6 +404,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/table.c \
 	tests/unit/text.c \
 	tests/unit/unit.c tests/unit/unit.h
+tests_unit_run_SOURCES += tests/fuzz/support/lone_keeper.c tests/fuzz/support/scratch.c
 
 check-local: eclusa tests/unit/run
 	tests/unit/run

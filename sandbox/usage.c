@@ -11,6 +11,8 @@
 
 #define HEADER SLICE("eclusa-U\0\0\0\1")
 
+#define READING_MAX (INT64_MAX / 8) /* above any limit, and any time */
+
 #define WINDOWS_FOREACH(measure, period)                             \
     for (enum measure measure = 0; measure < METER_COUNT; measure++) \
         for (enum period period = 0; period < PERIOD_COUNT; period++)
@@ -50,9 +52,14 @@ static bool write_usage(int fd, const char *path, const struct usage *usage, str
            fail_errno(error, "cannot write %s", path);
 }
 
-static struct reading read_window(const struct window *window)
+static int64_t bounded(int64_t number)
 {
-    return (struct reading){window->opened, window->used};
+    return SMALLER(LARGER(number, -READING_MAX), READING_MAX);
+}
+
+struct reading usage_read_window(const struct window *window)
+{
+    return (struct reading){bounded(window->opened), bounded(window->used)};
 }
 
 /* Makes the account `next`, plus whatever the workers have added since it was `seen`. */
@@ -82,7 +89,7 @@ bool usage_load(const char *path, struct account *account, struct usage *saved, 
 bool usage_has_changed(const struct account *account, const struct usage *saved)
 {
     WINDOWS_FOREACH(measure, period) {
-        struct reading ours = read_window(&account->windows[measure][period]);
+        struct reading ours = usage_read_window(&account->windows[measure][period]);
         if (memcmp(&ours, &saved->readings[measure][period], sizeof ours) != 0)
             return true;
     }
@@ -98,7 +105,8 @@ static struct reading merge(enum period period, struct reading ours, struct read
     if (period_is_over(period, stored.opened, now))
         return ours;
     if (!period_is_over(period, ours.opened, now))
-        stored.used += ours.used - (ours.opened == saved.opened ? saved.used : 0);
+        stored.used =
+            bounded(stored.used + ours.used - (ours.opened == saved.opened ? saved.used : 0));
     return stored;
 }
 
@@ -115,7 +123,7 @@ bool usage_save(const char *path, struct account *account, struct usage *saved, 
     WINDOWS_FOREACH(measure, period) {
         struct reading *ours = &seen.readings[measure][period],
                        *stored = &next.readings[measure][period];
-        *ours = read_window(&account->windows[measure][period]);
+        *ours = usage_read_window(&account->windows[measure][period]);
         *stored = merge(period, *ours, saved->readings[measure][period], *stored, now);
     }
     if (memcmp(&seen, saved, sizeof seen) != 0 && !write_usage(fd, path, &next, error))

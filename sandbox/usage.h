@@ -13,6 +13,9 @@ struct usage {
     } readings[METER_COUNT][PERIOD_COUNT];
 };
 
+/* Any worker can write anything there. This reads it as numbers that are safe to add. */
+struct reading usage_read_window(const struct window *window);
+
 /* Fills a new account from the file, if there is one. */
 MUST_USE bool usage_load(const char *path, struct account *account, struct usage *saved,
                          struct error *error);

@@ -86,6 +86,11 @@ bool auditor_add(struct slice records)
     return true;
 }
 
+size_t auditor_backlog(void)
+{
+    return audit_log_backlog(&audit);
+}
+
 /* Written at once, so that it is there when the command that caused it returns. */
 void auditor_add_admin(struct admin_record record)
 {

@@ -1,6 +1,7 @@
 /* Starts the workers, hears them, and replaces one that dies or stops listening. */
 #include "common/wire.h"
 #include "proxy/keeper/approvals.h"
+#include "proxy/keeper/hearing.h"
 #include "proxy/keeper/state.h"
 
 #include <signal.h>
@@ -23,8 +24,7 @@
 struct member {
     pid_t pid; /* 0 while the place is empty */
     int64_t started;
-    uint64_t synced;
-    struct channel channel;
+    struct hearing hearing;
     struct task task;
     struct timer timer; /* with a worker, when to kill it; without, when to start the next */
 };
@@ -46,8 +46,8 @@ static struct counters *counters_of(const struct member *member)
 static void tell(struct member *member, enum to_worker type, struct slice body, int fd)
 {
     if (fd >= 0)
-        channel_attach(&member->channel, fd);
-    channel_send(&member->channel, type, body);
+        channel_attach(&member->hearing.channel, fd);
+    channel_send(&member->hearing.channel, type, body);
 }
 
 static void ask_to_sync(struct member *member)
@@ -67,66 +67,45 @@ static void brief(struct member *member)
     wire_put_number(&settings, (uint64_t)(member - members), 4);
     CLEANUP(string_free) char *source = rules_source();
     wire_put(&settings, slice_of(home_named_policy(keeper.settings->policy) ? source : ""));
-    channel_attach(&member->channel, counters.fd);
-    ledger_attach(&member->channel);
-    channel_send(&member->channel, TELL_SETTINGS, buffer_slice(&settings));
+    channel_attach(&member->hearing.channel, counters.fd);
+    ledger_attach(&member->hearing.channel);
+    channel_send(&member->hearing.channel, TELL_SETTINGS, buffer_slice(&settings));
 
-    signer_brief(&member->channel);
-    trust_brief(&member->channel);
-    network_brief(&member->channel);
-    rules_brief(&member->channel);
-    auditor_brief(&member->channel);
-    residents_brief(&member->channel);
+    signer_brief(&member->hearing.channel);
+    trust_brief(&member->hearing.channel);
+    network_brief(&member->hearing.channel);
+    rules_brief(&member->hearing.channel);
+    auditor_brief(&member->hearing.channel);
+    residents_brief(&member->hearing.channel);
 
     for (size_t i = 0; i < keeper.listener_count; i++)
-        crew_tell_listener(&member->channel, &keeper.listeners[i], "");
+        crew_tell_listener(&member->hearing.channel, &keeper.listeners[i], "");
 }
 
 static bool start_worker(struct member *member, struct error *error)
 {
     member->started = clock_steady();
-    member->pid = spawn_self(WORKER_COMMAND, &member->channel, &member->task, error);
+    member->pid = spawn_self(WORKER_COMMAND, &member->hearing.channel, &member->task, error);
     if (!member->pid)
         return false;
-    member->synced = last_ticket; /* it will serve nobody under an older state */
+    hearing_begin(&member->hearing, last_ticket); /* it will serve nobody under an older state */
     timer_stop(&member->timer);
     brief(member);
     return true;
 }
 
-static bool hear(struct member *member, const struct message *message)
+/* Returns what it has done wrong, or NULL. */
+static const char *hear(struct member *member)
 {
-    struct cursor body = {message->body, false};
-    switch ((enum to_keeper)message->type) {
-    case ASK_LEAF:
-        return signer_issue_leaf(&member->channel, message->body);
-    case ASK_APPROVAL:
-        return approvals_hear_petition(&member->channel, message->body);
-    case REPORT_SETTLED:
-        return approvals_hear_settled(&member->channel, message->body);
-    case REPORT_RECORDS:
-        return auditor_add(message->body);
-    case REPORT_REFUSAL:
-        return summary_add(message->body);
-    case REPORT_INCIDENT:
-        return incidents_hear(message->body);
-    case REPORT_SYNCED:
-        member->synced = cursor_number(&body, 8);
-        if (!keeper.stopping)
-            timer_set(&member->timer,
-                      member->synced == last_ticket ? NEVER : clock_steady() + SYNC_TIME);
-        keeper_note_progress();
-        return cursor_finished(&body) && member->synced <= last_ticket;
-    }
-    return false;
-}
-
-static bool hear_all(struct member *member)
-{
-    for (struct message message; channel_receive(&member->channel, &message);)
-        if (!hear(member, &message))
-            return false;
-    return true;
+    uint64_t synced = member->hearing.synced;
+    const char *offence = hearing_take(&member->hearing, last_ticket);
+    if (member->hearing.synced == synced)
+        return offence;
+    if (!keeper.stopping)
+        timer_set(&member->timer,
+                  member->hearing.synced == last_ticket ? NEVER : clock_steady() + SYNC_TIME);
+    keeper_note_progress();
+    return offence;
 }
 
 static void kill_worker(struct member *member, const char *why)
@@ -139,27 +118,28 @@ static void kill_worker(struct member *member, const char *why)
 static void attend(struct task *task)
 {
     struct member *member = CONTAINER_OF(task, struct member, task);
+    const char *offence = member->pid ? hear(member) : NULL;
     struct error error;
     if (!member->pid) {
         if (timer_is_due(&member->timer) && !start_worker(member, &error)) {
             report("%s", error.message);
             timer_set_in(&member->timer, SECOND);
         }
-    } else if (!hear_all(member)) {
-        kill_worker(member, "it sent a malformed message");
+    } else if (offence) {
+        kill_worker(member, offence);
     } else if (timer_is_due(&member->timer)) {
         kill_worker(member, "it has stopped answering");
-    } else if (member->channel.broken && !timer_is_set(&member->timer)) {
+    } else if (member->hearing.channel.broken && !timer_is_set(&member->timer)) {
         timer_set_in(&member->timer, EXIT_TIME);
     }
 }
 
 static void bury(struct member *member, int status)
 {
-    channel_read_remainder(&member->channel);
-    hear_all(member);
-    approvals_forget_worker(&member->channel);
-    channel_close(&member->channel);
+    channel_read_remainder(&member->hearing.channel);
+    hear(member);
+    approvals_forget_worker(&member->hearing.channel);
+    hearing_end(&member->hearing);
     timer_stop(&member->timer);
     ledger_forget_worker((size_t)(member - members));
     counters_of(member)->connections = 0;
@@ -245,8 +225,8 @@ void crew_tell_listener(struct channel *worker, const struct listener *listener,
     wire_put_number(&body, listener->way, 1);
     buffer_add_string(&body, owner);
     if (worker)
-        tell(CONTAINER_OF(worker, struct member, channel), TELL_LISTENER, buffer_slice(&body),
-             listener->fd);
+        tell(CONTAINER_OF(worker, struct member, hearing.channel), TELL_LISTENER,
+             buffer_slice(&body), listener->fd);
     else
         crew_broadcast(TELL_LISTENER, buffer_slice(&body), listener->fd);
 }
@@ -263,7 +243,7 @@ uint64_t crew_sync(void)
 bool crew_is_synced(uint64_t ticket)
 {
     MEMBERS_FOREACH(member)
-        if (member->pid && member->synced < ticket)
+        if (member->pid && member->hearing.synced < ticket)
             return false;
     return true;
 }
@@ -280,7 +260,7 @@ size_t crew_answering(void)
 {
     size_t count = 0;
     MEMBERS_FOREACH(member)
-        count += member->pid && !member->channel.broken &&
+        count += member->pid && !member->hearing.channel.broken &&
                  (keeper.stopping || member->timer.due - clock_steady() > SYNC_TIME - LATE_TIME);
     return count;
 }
@@ -301,7 +281,7 @@ void crew_count(struct crew_totals *totals)
         totals->connections += own->connections;
         totals->requests += own->requests;
         totals->refusals += own->refusals;
-        totals->short_of_descriptors |= own->short_of_descriptors;
-        totals->short_of_locked_memory |= own->short_of_locked_memory;
+        totals->short_of_descriptors |= own->short_of_descriptors != 0;
+        totals->short_of_locked_memory |= own->short_of_locked_memory != 0;
     }
 }

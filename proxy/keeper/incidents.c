@@ -50,14 +50,14 @@ static uint64_t count_refusals(const struct incident *incident)
     return news;
 }
 
-static bool pauses_for_burst(const struct sandbox *sandbox)
+static bool pauses_on(const struct sandbox *sandbox, enum alert_kind kind)
 {
     uint32_t profile;
     return policy_find_profile(keeper.policy, slice_of(sandbox->profile), &profile) &&
-           policy_pauses_on(keeper.policy, profile, ALERT_REFUSALS);
+           policy_pauses_on(keeper.policy, profile, kind);
 }
 
-bool incidents_hear(struct slice message)
+bool incidents_hear(struct channel *worker, struct slice message)
 {
     struct incident incident;
     if (!incident_import(&incident, message))
@@ -76,9 +76,13 @@ bool incidents_hear(struct slice message)
     incident_describe(&incident, &detail);
     alerts_add(&(struct alert){incident.kind, incident.sandbox, incident.secret,
                                buffer_slice(&detail), count});
-    if (sandbox && !sandbox->paused && (is_refusal ? pauses_for_burst(sandbox) : incident.paused)) {
+    if (!sandbox || sandbox->paused || !(is_refusal || incident.paused))
+        return true;
+    if (pauses_on(sandbox, incident.kind)) {
         end_spell(spell_at(table_find(&spells, slice_of(incident.sandbox))));
         pause_for(incident.kind, incident.sandbox);
+    } else if (!is_refusal) { /* the worker lies, or has begun a pause under an earlier policy */
+        resident_retell(worker, incident.sandbox);
     }
     return true;
 }

@@ -330,6 +330,11 @@ void resident_set_paused(const char *name, bool paused)
     tell(NULL, resident);
 }
 
+void resident_retell(struct channel *worker, const char *name)
+{
+    tell(worker, find(name));
+}
+
 void residents_describe_troubles(json_t *problems, json_t *warnings)
 {
     const struct resident *resident = LIST_FIRST(&troubled);

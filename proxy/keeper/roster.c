@@ -2,15 +2,15 @@
 #include "common/json_line.h"
 #include "common/text.h"
 #include "proxy/keeper/state.h"
-#include "sandbox/account.h"
+#include "sandbox/usage.h"
 
 #define PAGE_SANDBOXES_MAX 500
 
 static int64_t used_of(const struct account *account, struct limit limit, int64_t now)
 {
     if (limit.measure != MEASURE_CONNECTIONS) {
-        const struct window *window = &account->windows[limit.measure][limit.period];
-        return period_is_over(limit.period, window->opened, now) ? 0 : window->used;
+        struct reading reading = usage_read_window(&account->windows[limit.measure][limit.period]);
+        return period_is_over(limit.period, reading.opened, now) ? 0 : reading.used;
     }
     int64_t total = 0;
     for (size_t i = 0; i < keeper.settings->worker.count; i++)

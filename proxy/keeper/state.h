@@ -165,6 +165,9 @@ int64_t residents_halt(void);
 /* In memory only: for a run's own, which has no file, or until the file says the same. */
 void resident_set_paused(const char *name, bool paused);
 
+/* Tells one worker again of a sandbox that is served. */
+void resident_retell(struct channel *worker, const char *name);
+
 /* After a change of policy, finds the sandboxes whose profiles it lacks. */
 void residents_review_profiles(void);
 
@@ -232,7 +235,7 @@ MUST_USE bool messenger_run(struct slice message, struct error *error);
 
 /* incidents.c: takes REPORT_INCIDENT. False if it is malformed. */
 
-MUST_USE bool incidents_hear(struct slice message);
+MUST_USE bool incidents_hear(struct channel *worker, struct slice message);
 
 /* pauses.c: what a policy's `pause_on` does. The sandbox is one that is served. */
 
@@ -348,6 +351,7 @@ MUST_USE bool auditor_open(struct error *error);
 void auditor_brief(struct channel *worker);
 void auditor_forget(void); /* wipes the chain's key */
 MUST_USE bool auditor_add(struct slice records);
+size_t auditor_backlog(void); /* in bytes */
 void auditor_add_admin(struct admin_record record);
 const char *auditor_path(void);
 

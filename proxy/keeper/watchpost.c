@@ -1,5 +1,6 @@
 /* Opens the --metrics listener, keeps a monitor running on it, and answers that one's questions. */
 #include "common/wire.h"
+#include "proxy/keeper/hearing.h"
 #include "proxy/keeper/state.h"
 #include "proxy/worker/monitor.h"
 
@@ -83,11 +84,7 @@ static void attend(struct task *task)
         }
         return;
     }
-    bool behaves = !channel.broken;
-    for (struct message message; channel_receive(&channel, &message); asked = true)
-        behaves &= message.type == MONITOR_QUESTION && !message.body.length && !asked &&
-                   !channel_backlog(&channel);
-    if (!behaves)
+    if (!hearing_take_question(&channel, &asked))
         kill(monitor, SIGKILL);
     else if (asked && clock_steady() < next_answer)
         timer_set(&timer, next_answer);

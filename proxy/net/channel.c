@@ -39,6 +39,7 @@ static bool read_some(struct channel *channel)
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
     if (count <= 0) {
+        channel->abused |= count < 0 && errno == EMFILE && !channel->takes_descriptors;
         set_broken(channel);
         return false;
     }
@@ -90,6 +91,7 @@ static void service(struct task *task)
 void channel_open(struct channel *channel, int fd, bool takes_descriptors, struct task *owner)
 {
     *channel = (struct channel){
+        .message_max = CHANNEL_MESSAGE_MAX,
         .fd = fd,
         .owner = owner,
         .service.run = service,
@@ -113,6 +115,7 @@ void channel_close(struct channel *channel)
     close_descriptors(&channel->received_fds);
     close_descriptors(&channel->unsent_fds);
     channel->broken = true;
+    channel->abused = false;
 }
 
 void channel_send(struct channel *channel, unsigned type, struct slice body)
@@ -140,7 +143,8 @@ bool channel_receive(struct channel *channel, struct message *message)
     struct cursor cursor = {buffer_slice(&channel->input), false};
     message->type = (unsigned)cursor_number(&cursor, 1);
     size_t size = (size_t)cursor_number(&cursor, 4);
-    if (size > CHANNEL_MESSAGE_MAX) {
+    if (size > channel->message_max) {
+        channel->abused = true;
         buffer_free(&channel->input);
         set_broken(channel);
         return false;
@@ -153,13 +157,20 @@ bool channel_receive(struct channel *channel, struct message *message)
     return true;
 }
 
+void channel_hold(struct channel *channel, bool held)
+{
+    watch_enable(&channel->readable, !held && !channel->broken);
+}
+
 int channel_take_descriptor(struct channel *channel)
 {
     return pop_descriptor(&channel->received_fds);
 }
 
+/* Whoever else may hold the peer's end can add nothing after the shutdown. */
 void channel_read_remainder(struct channel *channel)
 {
-    while (read_some(channel))
+    shutdown(channel->fd, SHUT_RD);
+    while (!channel->abused && read_some(channel))
         continue;
 }

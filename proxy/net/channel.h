@@ -10,6 +10,8 @@
 
 struct channel {
     bool broken; /* the peer has gone, or broke the framing; what came before can still be read */
+    bool abused; /* and that by a message over the limit, or by a descriptor that is not wanted */
+    size_t message_max; /* of those that come; the owner may lower it */
 
     int fd;
     struct task *owner, service;
@@ -34,6 +36,9 @@ void channel_send(struct channel *channel, unsigned type, struct slice body);
 void channel_attach(struct channel *channel, int fd);
 
 MUST_USE bool channel_receive(struct channel *channel, struct message *message);
+
+/* While it is held, no more is read from the peer. */
+void channel_hold(struct channel *channel, bool held);
 
 /* The descriptor that came with the message just received, or -1. The caller closes it. */
 int channel_take_descriptor(struct channel *channel);

@@ -35,14 +35,15 @@ bool slots_map(struct slots *slots, int fd, size_t size, size_t count, struct er
     return mapped;
 }
 
+/* Whoever has had the descriptor may have grown the memory, to end within this slot. */
 bool slots_prepare(const struct slots *slots, size_t index, struct error *error)
 {
     off_t size = (off_t)slots->size, start = (off_t)index * size;
     struct stat status;
     if (fstat(slots->fd, &status) != 0 ||
-        (start < status.st_size
-             ? fallocate(slots->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start, size)
-             : ftruncate(slots->fd, start + size)) != 0)
+        (status.st_size > start &&
+         fallocate(slots->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start, size) != 0) ||
+        (status.st_size < start + size && ftruncate(slots->fd, start + size) != 0))
         return fail_errno(error, "cannot grow the shared memory");
     return true;
 }

@@ -107,6 +107,7 @@ struct worker_settings {
 struct counters {
     _Alignas(64) atomic_uint_fast64_t connections; /* open now */
     atomic_uint_fast64_t requests, refusals;
-    atomic_bool short_of_descriptors, short_of_locked_memory;
+    /* Not bools, which could be given a third value. */
+    atomic_uchar short_of_descriptors, short_of_locked_memory;
     struct totals totals;
 };

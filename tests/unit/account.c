@@ -1,5 +1,7 @@
 #include "sandbox/account.h"
 #include "common/clock.h"
+#include "sandbox/usage.h"
+#include "tests/fuzz/support/scratch.h"
 #include "tests/unit/unit.h"
 
 #include <sys/mman.h>
@@ -166,6 +168,24 @@ TEST(processes_that_race_are_granted_exactly_the_budget)
     munmap(granted, WORKERS * sizeof *granted);
 }
 
+TEST(whatever_a_worker_writes_in_an_account_the_keeper_saves_a_file_that_loads)
+{
+    static const int64_t scribbles[] = {5, INT64_MAX, INT64_MIN, INT64_MAX, 0};
+    CLEANUP(string_free) char *path = scratch_write("task.usage", SLICE(""));
+    struct window *window = &account->windows[MEASURE_UPLOAD][PERIOD_LIFE];
+    struct usage saved = {0}, loaded;
+    struct error error;
+    for (EACH(scribble, scribbles)) {
+        window->opened = START;
+        window->used = *scribble;
+        account->windows[MEASURE_UPLOAD][PERIOD_DAY].opened = *scribble;
+        assert_true(usage_save(path, account, &saved, START, &error));
+        assert_true(usage_load(path, &(struct account){0}, &loaded, &error));
+        assert_int_equal(loaded.readings[MEASURE_UPLOAD][PERIOD_LIFE].used,
+                         LARGER(saved.readings[MEASURE_UPLOAD][PERIOD_LIFE].used, 0));
+    }
+}
+
 #define WITH_ACCOUNT(test) cmocka_unit_test_setup_teardown(test, open_account, close_account)
 
 int run_account_tests(void)
@@ -180,6 +200,7 @@ int run_account_tests(void)
         WITH_ACCOUNT(a_budget_of_nothing_grants_nothing_but_is_not_spent),
         WITH_ACCOUNT(connections_add_up_over_workers),
         WITH_ACCOUNT(processes_that_race_are_granted_exactly_the_budget),
+        WITH_ACCOUNT(whatever_a_worker_writes_in_an_account_the_keeper_saves_a_file_that_loads),
     };
     return cmocka_run_group_tests_name("account", tests, NULL, NULL);
 }

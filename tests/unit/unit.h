@@ -1,4 +1,4 @@
-/* What the unit tests share. Each file covers one subject, and opens no socket. */
+/* What the unit tests share. Each file covers one subject, and uses no network. */
 #pragma once
 
 #include "common/head.h"
@@ -49,6 +49,7 @@ int run_decision_tests(void);
 int run_diff_tests(void);
 int run_dns_message_tests(void);
 int run_head_tests(void);
+int run_hearing_tests(void);
 int run_hello_tests(void);
 int run_host_tests(void);
 int run_injection_tests(void);
