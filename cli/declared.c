@@ -316,7 +316,7 @@ static void announce_all(struct invocation *invocation, const struct buffer *cha
     invocation->quiet = false;
 }
 
-static void forget_all(void)
+void declared_forget(void)
 {
     BUFFER_FOREACH(struct declaration, each, &declarations) {
         sandbox_free(each->sandbox);
@@ -337,7 +337,7 @@ bool declared_enter(struct invocation *invocation, const struct serve_settings *
     bool entered = check_listeners(settings, error) &&
                    check_profiles(home, settings->policy, error) && home_unlock(home, error) &&
                    store_all(invocation, settings->config, &changes);
-    forget_all();
+    declared_forget();
     if (entered) {
         announce_all(invocation, &changes);
         error->message[0] = '\0';

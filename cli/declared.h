@@ -11,6 +11,7 @@
 
 /* Checks the key's value, and keeps it for `declared_enter`. */
 MUST_USE bool declared_read(const struct node *list, struct error *error);
+void declared_forget(void);
 
 /*
  * Adds, changes and removes the sandboxes of the file that `settings` names. One that stays keeps

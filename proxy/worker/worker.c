@@ -222,7 +222,7 @@ static bool take_policy(struct error *error)
     return true;
 }
 
-static bool obey(const struct message *message, struct error *error)
+bool worker_obey(const struct message *message, struct error *error)
 {
     struct cursor body = {message->body, false};
     struct slice name;
@@ -302,7 +302,7 @@ static void on_keeper(struct task *task)
     struct message message;
     struct error error;
     while (!exit_status && channel_receive(&worker.keeper, &message)) {
-        if (!obey(&message, &error)) {
+        if (!worker_obey(&message, &error)) {
             report("worker: %s", error.message);
             exit_status = 2;
         }

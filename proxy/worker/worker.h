@@ -26,5 +26,8 @@ extern struct worker {
     bool draining;
 } worker;
 
+/* Acts on a message from the keeper. After a failure, the worker must not serve. */
+MUST_USE bool worker_obey(const struct message *message, struct error *error);
+
 /* Serves until the keeper says to stop, or is gone. Returns the exit status. */
 int worker_main(void);

@@ -1,0 +1,1 @@
+../../../e2e/imports/kit1.yaml
