@@ -30,6 +30,13 @@ static int on_end(llhttp_t *parser)
     return HPE_PAUSED;
 }
 
+/* A tab after "chunked" is no part of the value (RFC 9110, section 5.5), but to llhttp 8 it is. */
+static bool trips_on_tab(const llhttp_t *parser, struct slice bytes)
+{
+    return (parser->flags & (F_TRANSFER_ENCODING | F_CHUNKED)) == F_TRANSFER_ENCODING &&
+           slice_has(bytes, '\t');
+}
+
 void second_opinion_check(struct slice request, struct slice bytes, const struct utterance *ours,
                           enum author author)
 {
@@ -43,6 +50,8 @@ void second_opinion_check(struct slice request, struct slice bytes, const struct
     llhttp_errno_t result = llhttp_execute(&parser, bytes.data, bytes.length);
     if (result == HPE_PAUSED)
         REQUIRE(llhttp_get_error_pos(&parser) == bytes.data + bytes.length);
+    if (result == HPE_OK && author == AUTHOR_PEER && trips_on_tab(&parser, bytes))
+        result = HPE_INVALID_TRANSFER_ENCODING;
     if (result == HPE_OK && author == AUTHOR_PEER && ours->head->body == BODY_UNTIL_CLOSE)
         result = llhttp_finish(&parser);
 
