@@ -60,6 +60,7 @@ void records_set_writable(bool writable)
     log_writable = writable;
 }
 
+/* The keeper takes only these fields, in this order: see proxy/keeper/record_check.c. */
 static void add_record(const struct record *record)
 {
     int64_t duration = clock_steady() - record->began;
