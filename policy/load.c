@@ -20,9 +20,15 @@ struct inclusion {
     bool in_progress;
 };
 
+struct known_profile {
+    struct table_entry entry;
+    uint32_t number;
+    char name[];
+};
+
 struct loader {
     struct draft draft;
-    struct table inclusions;
+    struct table inclusions, profiles;
     struct buffer texts; /* of every file so far, for the digest and the limit on size */
     unsigned depth, files;
     const struct file_source *source; /* NULL for the disk */
@@ -213,18 +219,29 @@ static bool read_sections(struct loader *loader, const struct node *const *value
                                loader->error);
 }
 
-/* Files that name the same profile add to it. */
-static uint32_t profile_named(struct draft *draft, struct slice name)
+static uint32_t add_profile(struct draft *draft, struct slice name)
 {
-    const struct span *names = BUFFER_ITEMS(&draft->tables[TABLE_PROFILES], struct span);
-    uint32_t count = (uint32_t)BUFFER_COUNT(&draft->tables[TABLE_PROFILES], struct span);
-    struct slice text = buffer_slice(&draft->tables[TABLE_TEXT]);
-    for (uint32_t i = 0; i < count; i++)
-        if (slice_equal((struct slice){text.data + names[i].first, names[i].count}, name))
-            return i;
     struct span added = draft_add_text(draft, name);
     BUFFER_PUSH(&draft->tables[TABLE_PROFILES], added);
-    return count;
+    return (uint32_t)BUFFER_COUNT(&draft->tables[TABLE_PROFILES], struct span) - 1;
+}
+
+static void free_known_profile(struct table_entry *entry)
+{
+    free(CONTAINER_OF(entry, struct known_profile, entry));
+}
+
+/* Files that name the same profile add to it. */
+static uint32_t profile_named(struct loader *loader, struct slice name)
+{
+    struct table_entry *entry = table_find(&loader->profiles, name);
+    if (entry)
+        return CONTAINER_OF(entry, struct known_profile, entry)->number;
+    struct known_profile *known = allocate(sizeof *known + name.length);
+    known->number = slice_is(name, DEFAULT_PROFILE_NAME) ? 0 : add_profile(&loader->draft, name);
+    memcpy(known->name, name.data, name.length);
+    table_insert(&loader->profiles, &known->entry, (struct slice){known->name, name.length});
+    return known->number;
 }
 
 static bool read_profiles(struct loader *loader, const struct node *profiles, struct scope scope)
@@ -239,7 +256,7 @@ static bool read_profiles(struct loader *loader, const struct node *profiles, st
         const struct node *name = node_key(profiles, i), *values[SECTIONS_IN_A_PROFILE];
         if (!identifier_check(name->text, "profile", error))
             return fail_here(name, error);
-        scope.profile = profile_named(&loader->draft, name->text);
+        scope.profile = profile_named(loader, name->text);
         if (scope.profile >= PROFILES_MAX)
             return fail_at(name, error, "too many profiles: the limit is %d", PROFILES_MAX);
         if (!node_unpack(node_value(profiles, i), sections, COUNT_OF(values), values, error) ||
@@ -311,7 +328,7 @@ static bool read_kept(struct loader *loader, const char *path, const char *real_
 static struct loader loader_new(struct error *error)
 {
     struct loader loader = {.error = error};
-    profile_named(&loader.draft, SLICE(DEFAULT_PROFILE_NAME));
+    add_profile(&loader.draft, SLICE(DEFAULT_PROFILE_NAME));
     return loader;
 }
 
@@ -324,6 +341,7 @@ static void loader_free(struct loader *loader)
 {
     draft_free(&loader->draft);
     table_clear(&loader->inclusions, free_inclusion);
+    table_clear(&loader->profiles, free_known_profile);
     buffer_free(&loader->texts);
 }
 
