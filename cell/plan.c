@@ -15,6 +15,7 @@
 #define SPARE_HOME "/home/sandbox"
 #define SOCKET_LIST "/proc/net/unix"
 #define PROJECT_DIGEST_LENGTH 16
+#define SOCKET_LIST_MAX (64 * MIB)
 
 /* Not all of /var, which holds sockets, mail and the data of services. */
 static const char *const system_paths[] = {
@@ -204,7 +205,7 @@ void plan_hide_matches(struct view *view, const char *directory, const char *pat
 static void hide_listening_sockets(struct view *view)
 {
     SCOPED_BUFFER(list);
-    if (!file_read(SOCKET_LIST, 64 * MIB, &list, &(struct error){{0}}))
+    if (!file_read(SOCKET_LIST, SOCKET_LIST_MAX, &list, &(struct error){{0}}))
         return;
     for (struct slice rest = buffer_slice(&list), line; slice_next(&rest, '\n', &line);) {
         size_t slash = slice_find(line, '/');

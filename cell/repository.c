@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #define INCLUDES_MAX 100
+#define GIT_FILE_MAX MIB
+#define GIT_INDEX_MAX (256 * MIB)
 
 static const char *const why = "git on the host would run what it names";
 
@@ -59,7 +61,7 @@ static char *read_value(struct slice text)
 static void lock_includes(struct view *view, const char *config, unsigned *budget)
 {
     SCOPED_BUFFER(contents);
-    if (!*budget || !read_plain_file(config, MIB, &contents))
+    if (!*budget || !read_plain_file(config, GIT_FILE_MAX, &contents))
         return;
     --*budget;
     bool includes = false;
@@ -180,7 +182,7 @@ bool is_in_git_index(const char *path)
 {
     SCOPED_BUFFER(contents);
     SCOPED_BUFFER(object);
-    if (!read_plain_file(path, MIB, &contents) || !buffer_length(&contents))
+    if (!read_plain_file(path, GIT_FILE_MAX, &contents) || !buffer_length(&contents))
         return false;
     buffer_printf(&object, "blob %zu%c", buffer_length(&contents), '\0');
     buffer_add(&object, buffer_slice(&contents));
@@ -188,7 +190,7 @@ bool is_in_git_index(const char *path)
     for (struct slice above = slice_of(path), name; slice_next_back(&above, '/', &name);) {
         CLEANUP(string_free) char *file = string_format("%.*s/.git/index", SLICE_ARGS(above));
         SCOPED_BUFFER(index);
-        if (read_plain_file(file, 256 * MIB, &index))
+        if (read_plain_file(file, GIT_INDEX_MAX, &index))
             return has_name_of(buffer_slice(&index), buffer_slice(&object), EVP_sha1()) ||
                    has_name_of(buffer_slice(&index), buffer_slice(&object), EVP_sha256());
     }

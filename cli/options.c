@@ -148,7 +148,7 @@ bool options_read_file(struct option *const *tables, const char *path, struct er
 {
     SCOPED_BUFFER(contents);
     CLEANUP(document_free) struct document document = {0};
-    if (!file_read(path, MIB, &contents, error) ||
+    if (!file_read(path, CONFIG_FILE_MAX, &contents, error) ||
         !document_parse(&document, path, buffer_slice(&contents), error))
         return false;
     const struct node *root = document.root;

@@ -3,6 +3,8 @@
 
 #include "proxy/keeper/keeper.h"
 
+#define CONFIG_FILE_MAX MIB
+
 struct node;
 
 struct option {

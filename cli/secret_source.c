@@ -12,6 +12,7 @@
 
 #define GITHUB_API "https://api.github.com"
 #define DEFAULT_TIMEOUT (30 * SECOND)
+#define SOURCE_TIMEOUT_MAX HOUR
 
 static struct {
     const char *command, *file, *oauth, *github_app, *vault;
@@ -237,8 +238,8 @@ bool source_options_read(struct source_draft *draft, struct secret_change *chang
     if (for_sandbox)
         return fail(error, "a sandbox's own secret cannot have a source; share it under another "
                            "name, and grant that in the sandbox's profile");
-    if (given.timeout > HOUR)
-        return fail(error, "--timeout is at most 1h");
+    if (given.timeout > SOURCE_TIMEOUT_MAX)
+        return fail(error, "--timeout is at most %dh", (int)(SOURCE_TIMEOUT_MAX / HOUR));
 
     struct source *source = &change->source;
     *source = (struct source){

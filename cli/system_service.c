@@ -175,7 +175,7 @@ static bool adopt_settings(struct home *home, struct error *error)
     SCOPED_BUFFER(text);
     CLEANUP(document_free) struct document document = {0};
     if (!check_is_roots(SERVICE_CONFIG_FILE, error) ||
-        !file_read(SERVICE_CONFIG_FILE, MIB, &text, error) ||
+        !file_read(SERVICE_CONFIG_FILE, CONFIG_FILE_MAX, &text, error) ||
         !document_parse(&document, SERVICE_CONFIG_FILE, buffer_slice(&text), error))
         return false;
     const struct node *root = document.root;

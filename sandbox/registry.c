@@ -18,11 +18,12 @@
 #define GROUP_SUFFIX ".group"
 #define CLAIM_SUFFIX ".claim"
 #define HALT_FILE "paused"
+#define SANDBOX_FILE_MAX (4 * MIB)
 
 static const struct seal_format sandbox_format = {
     .magic = {'e', 'c', 'l', 'u', 's', 'a', '-', 'B'},
     .version = 1,
-    .size_max = 4 * MIB,
+    .size_max = SANDBOX_FILE_MAX,
     .unsealable = "it is damaged, or comes from another home; restore it, or remove the sandbox",
 };
 
