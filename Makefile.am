@@ -261,6 +261,7 @@ libeclusa_a_SOURCES = \
 	proxy/worker/exchange.c proxy/worker/exchange.h \
 	proxy/worker/exchange_state.h \
 	proxy/worker/forward.c proxy/worker/forward.h \
+	proxy/worker/heap.c proxy/worker/heap.h \
 	proxy/worker/held_body.c proxy/worker/held_body.h \
 	proxy/worker/identity.c proxy/worker/identity.h \
 	proxy/worker/incident.c proxy/worker/incident.h \

@@ -4,6 +4,7 @@
 #include "proxy/net/socket.h"
 #include "proxy/net/socks.h"
 #include "proxy/worker/client_state.h"
+#include "proxy/worker/heap.h"
 #include "proxy/worker/record.h"
 #include "proxy/worker/witness.h"
 #include "proxy/worker/worker.h"
@@ -245,6 +246,7 @@ static void free_client(struct client *client)
     timer_stop(&client->timer);
     task_cancel(&client->task);
     free(client);
+    heap_note_departure();
     worker.counters->connections--;
 }
 

@@ -10,6 +10,7 @@
 #include "proxy/worker/approval.h"
 #include "proxy/worker/client.h"
 #include "proxy/worker/confine.h"
+#include "proxy/worker/heap.h"
 #include "proxy/worker/leaves.h"
 #include "proxy/worker/record.h"
 #include "proxy/worker/stand_in.h"
@@ -17,7 +18,6 @@
 #include "proxy/worker/witness.h"
 #include "secrets/mask.h"
 
-#include <malloc.h>
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -339,6 +339,7 @@ int worker_main(void)
         report("only `eclusa serve` starts a worker");
         return 2;
     }
+    heap_tune();
     signal(SIGPIPE, SIG_IGN); /* splice has no MSG_NOSIGNAL */
     signal_fd = signals_open((const int[]){SIGTERM, SIGINT, SIGHUP, 0}, &error);
     if (signal_fd < 0 || !loop_open(&error)) {
@@ -346,10 +347,7 @@ int worker_main(void)
         return 2;
     }
 
-    /* Queues are freed whenever they empty. Keep that from reaching the kernel each time. */
-    mallopt(M_MMAP_THRESHOLD, (int)MIB);
-    mallopt(M_TRIM_THRESHOLD, (int)(8 * MIB));
-
+    heap_open();
     watch_init(&signal_watch, signal_fd, EV_READ, &signal_task);
     watch_enable(&signal_watch, true);
     timer_init(&expiry_timer, &expiry_task);
