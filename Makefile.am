@@ -420,6 +420,10 @@ check-clients: eclusa
 .PHONY: coverage
 coverage:
 	PYTHON=$(PYTHON) $(srcdir)/tests/coverage/run
+.PHONY: soak
+soak: eclusa
+	$(srcdir)/scripts/deps test
+	ECLUSA=$(abs_builddir)/eclusa PYTHON=$(PYTHON) $(srcdir)/tests/soak/run $(SOAK_FLAGS)
 
 # The benchmark.
 
@@ -455,6 +459,7 @@ EXTRA_DIST = $(PRESETS) README.md docs examples scripts tests/e2e tests/clients
 EXTRA_DIST += deploy tests/fuzz
 EXTRA_DIST += deploy
 EXTRA_DIST += tests/fixtures
+EXTRA_DIST += tests/soak
 EXTRA_DIST += bench/README.md bench/conf $(srcdir)/bench/*.py
 
 include packaging/local.am
