@@ -438,7 +438,7 @@ bench_load_SOURCES = \
 	bench/load_http2.c \
 	bench/load_transport.c
 
-.PHONY: bench bench-sandboxes bench-review
+.PHONY: bench bench-sandboxes bench-review bench-limits
 bench: eclusa bench/load bench/relay
 	$(srcdir)/scripts/deps bench
 	$(PYTHON) -B $(srcdir)/bench/run.py --eclusa ./eclusa --load bench/load --relay bench/relay \
@@ -451,6 +451,10 @@ bench-sandboxes: eclusa
 
 bench-review: eclusa
 	$(PYTHON) -B $(srcdir)/bench/review.py --eclusa ./eclusa $(BENCH_FLAGS)
+
+bench-limits: eclusa bench/load
+	$(srcdir)/scripts/deps bench
+	$(PYTHON) -B $(srcdir)/bench/limits.py --eclusa ./eclusa --load bench/load $(BENCH_FLAGS)
 
 CLEANFILES = preset_texts.c $(EXTRA_PROGRAMS) bench/chart.svg
 

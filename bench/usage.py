@@ -27,6 +27,14 @@ def cpu_seconds(root: int, work: Callable[[], object]) -> float:
     return sum(cpu_seconds_by_process(root, work).values())
 
 
+def cpu_seconds_so_far(root: int) -> float:
+    return sum(map(_cpu_nanoseconds, _tree(root))) / 1e9
+
+
+def peak_bytes(root: int) -> int:
+    return sum(_memory(pid, "VmHWM") for pid in _tree(root))
+
+
 def connections_dialled() -> int:
     """How many TCP connections have been started in this network namespace."""
     lines = Path("/proc/self/net/snmp").read_text().splitlines()
