@@ -202,11 +202,11 @@ void plan_hide_matches(struct view *view, const char *directory, const char *pat
 }
 
 /* A socket can be connected to even through a read-only mount. */
-static void hide_listening_sockets(struct view *view)
+static bool hide_listening_sockets(struct view *view, struct error *error)
 {
     SCOPED_BUFFER(list);
-    if (!file_read(SOCKET_LIST, SOCKET_LIST_MAX, &list, &(struct error){{0}}))
-        return;
+    if (access(SOCKET_LIST, R_OK) == 0 && !file_read(SOCKET_LIST, SOCKET_LIST_MAX, &list, error))
+        return fail_within(error, "cannot hide the host's sockets");
     for (struct slice rest = buffer_slice(&list), line; slice_next(&rest, '\n', &line);) {
         size_t slash = slice_find(line, '/');
         CLEANUP(string_free) char *path = slice_to_string(slice_after(line, slash));
@@ -215,6 +215,7 @@ static void hide_listening_sockets(struct view *view)
             lstat(path, &status) == 0 && S_ISSOCK(status.st_mode))
             view_guard(view, SIGHT_HIDDEN, path, "a socket of the host's", false);
     }
+    return true;
 }
 
 static bool lock_rules(struct view *view, const char *path, struct error *error)
@@ -384,7 +385,13 @@ bool plan_view(struct view *view, const struct wishes *wishes, struct error *err
     add_settings(view, wishes);
 
     survey_all(view, wishes);
-    hide_listening_sockets(view);
+    if (view->unread)
+        return fail(error,
+                    "cannot guard what %s includes: git's configuration is too large, or its "
+                    "includes are too many or go round in a circle; shorten it",
+                    view->unread);
+    if (!hide_listening_sockets(view, error))
+        return false;
     for (size_t i = 0; i < COUNT_OF(system_secrets); i++)
         plan_hide_matches(view, "", system_secrets[i], "the system's own secrets");
     if (!guard_own_files(view, wishes, error) || !guard_sources(view, wishes->home, error) ||

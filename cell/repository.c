@@ -60,8 +60,13 @@ static char *read_value(struct slice text)
 /* `budget` is how many more files may be read, since they can include each other. */
 static void lock_includes(struct view *view, const char *config, unsigned *budget)
 {
+    struct stat status;
+    if (view->unread || stat(config, &status) != 0)
+        return;
+    if (!*budget || (size_t)status.st_size > GIT_FILE_MAX)
+        view->unread = string_format("%s", config);
     SCOPED_BUFFER(contents);
-    if (!*budget || !read_plain_file(config, GIT_FILE_MAX, &contents))
+    if (view->unread || !read_plain_file(config, GIT_FILE_MAX, &contents))
         return;
     --*budget;
     bool includes = false;

@@ -235,4 +235,5 @@ void view_free(struct view *view)
     table_clear(&view->pins, free_sight);
     string_free(&view->directory);
     string_free(&view->home);
+    string_free(&view->unread);
 }

@@ -48,6 +48,7 @@ struct view {
     struct table sights;
     struct table pins; /* of struct sight: names on the way to a sight, which cannot be moved */
     char *directory, *home;
+    char *unread; /* a git configuration whose includes could not be guarded, if there is one */
 };
 
 #define SIGHTS_FOREACH(each, table)                                \

@@ -345,6 +345,16 @@ def test_what_gits_config_includes_cannot_be_changed(host, repository, included)
     assert_cannot_change(run, team)
 
 
+@pytest.mark.parametrize("files, padding", [(100, ""), (1, "#" * (1 << 20))], ids=["many", "large"])
+def test_git_includes_that_cannot_all_be_guarded_refuse_the_run(host, repository, files, padding):
+    for number in range(files):
+        host.write(f"{number}.config", f"{padding}\n[include]\npath = more.config\n")
+    with (repository / "config").open("a") as config:
+        config.writelines(f"[include]\npath = ../{number}.config\n" for number in range(files))
+
+    assert_refused(host, said="cannot guard what")
+
+
 def test_an_include_of_gits_config_that_is_absent_cannot_be_supplied(host, repository):
     host.call("git", "config", "include.path", "../local.config")
 
