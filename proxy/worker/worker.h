@@ -13,7 +13,7 @@
 extern struct worker {
     struct channel keeper;
     struct worker_settings settings;
-    size_t number; /* among the workers */
+    size_t number;             /* among the workers */
     struct counters *counters; /* its own, of `crew` */
     struct slots crew, accounts, stand_ins;
     struct machine machine;
