@@ -205,7 +205,7 @@ void plan_hide_matches(struct view *view, const char *directory, const char *pat
 static bool hide_listening_sockets(struct view *view, struct error *error)
 {
     SCOPED_BUFFER(list);
-    if (access(SOCKET_LIST, R_OK) == 0 && !file_read(SOCKET_LIST, SOCKET_LIST_MAX, &list, error))
+    if (!file_read(SOCKET_LIST, SOCKET_LIST_MAX, &list, error))
         return fail_within(error, "cannot hide the host's sockets");
     for (struct slice rest = buffer_slice(&list), line; slice_next(&rest, '\n', &line);) {
         size_t slash = slice_find(line, '/');

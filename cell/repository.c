@@ -130,10 +130,12 @@ static void guard_repository(struct view *view, const char *directory)
             view_add(view, SIGHT_BANNED, path, NULL, why);
     }
     CLEANUP(string_free) char *config = string_format("%s/config", directory);
+    CLEANUP(string_free) char *own_config = string_format("%s/config.worktree", directory);
     CLEANUP(string_free) char *hooks = string_format("%s/hooks", directory);
     CLEANUP(string_free) char *modules = string_format("%s/modules", directory);
     CLEANUP(string_free) char *worktrees = string_format("%s/worktrees", directory);
     lock_includes(view, config, &(unsigned){INCLUDES_MAX});
+    lock_includes(view, own_config, &(unsigned){INCLUDES_MAX});
     if (!view_can_change(view, hooks))
         plan_visit(view, hooks, lock_if_linked);
     plan_visit(view, modules, visit_in_repository);

@@ -70,7 +70,7 @@ static bool hash_subject(struct root *root)
     return hashed;
 }
 
-/* A root that cannot be read is only one fewer to trust. A bundle that cannot is tried again. */
+/* A root that cannot be read is only one fewer to trust. A confined process has one try. */
 static void index_bundle(void)
 {
     roots_open();

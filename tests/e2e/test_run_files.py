@@ -345,6 +345,16 @@ def test_what_gits_config_includes_cannot_be_changed(host, repository, included)
     assert_cannot_change(run, team)
 
 
+def test_what_a_worktrees_own_config_includes_cannot_be_changed(host, repository):
+    team = host.write("team.config", "[a]\nb = team\n")
+    host.call("git", "config", "extensions.worktreeConfig", "true")
+    host.call("git", "config", "--worktree", "include.path", "../team.config")
+    run = host.shell()
+
+    assert run.ask("git config a.b") == "team"
+    assert_cannot_change(run, team)
+
+
 @pytest.mark.parametrize("files, padding", [(100, ""), (1, "#" * (1 << 20))], ids=["many", "large"])
 def test_git_includes_that_cannot_all_be_guarded_refuse_the_run(host, repository, files, padding):
     for number in range(files):
