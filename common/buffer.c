@@ -55,7 +55,7 @@ void buffer_make_room(struct buffer *buffer, size_t size)
         abort();
 
     /* Sliding is worth it only when it wins as much room as it moves bytes. */
-    if (buffer->data && !buffer_is_wiped(buffer) && length + size <= buffer->capacity &&
+    if (buffer->data && !buffer->secret && length + size <= buffer->capacity &&
         buffer->start >= length) {
         memmove(buffer->data, buffer->data + buffer->start, length);
     } else {
@@ -77,7 +77,7 @@ void buffer_truncate(struct buffer *buffer, size_t length)
 {
     if (length >= buffer_length(buffer))
         return;
-    if (buffer_is_wiped(buffer))
+    if (buffer->secret)
         explicit_bzero(buffer->data + buffer->start + length, buffer_length(buffer) - length);
     buffer->end = buffer->start + length;
 }
@@ -118,9 +118,9 @@ const char *buffer_string(struct buffer *buffer)
 
 void buffer_release(struct buffer *buffer)
 {
-    if (buffer_is_wiped(buffer))
+    if (buffer->secret)
         explicit_bzero(buffer->data, buffer->end);
     if (!locked_return(buffer->data, buffer->capacity))
         return_block(buffer->data, buffer->capacity);
-    *buffer = (struct buffer){.secret = buffer->secret, .wiped = buffer->wiped};
+    *buffer = (struct buffer){.secret = buffer->secret};
 }

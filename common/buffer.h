@@ -14,13 +14,7 @@ struct buffer {
     char *data;
     size_t start, end, capacity;
     bool secret; /* use locked memory, and wipe it whenever it is given up */
-    bool wiped;  /* only the second: for a queue that a secret may pass through by chance */
 };
-
-static inline bool buffer_is_wiped(const struct buffer *buffer)
-{
-    return buffer->secret || buffer->wiped;
-}
 
 /* Declare an empty buffer that is freed at the end of its scope. */
 #define SCOPED_BUFFER(name) CLEANUP(buffer_free) struct buffer name = {0}

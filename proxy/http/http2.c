@@ -59,7 +59,6 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
 {
     struct http2 *http2 = context;
     http2_block_clear(&http2->block);
-    http2->block.text.wiped = http2->block.cookies.wiped = http2->connection->input.wiped;
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
     /*

@@ -100,7 +100,6 @@ void http2_stream_take_data(struct http2_stream *stream, struct slice data)
         give_credit(stream, data.length);
         return;
     }
-    stream->input.wiped = stream->http2->connection->input.wiped;
     buffer_add(&stream->input, data);
     wake(stream);
 }

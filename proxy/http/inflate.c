@@ -1,6 +1,5 @@
 #include "proxy/http/inflate.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 
 #define GZIP_OR_ZLIB (MAX_WBITS + 32)
@@ -17,20 +16,11 @@ void inflater_feed(struct inflater *inflater, struct slice data)
     buffer_add(&inflater->input, data);
 }
 
-/* zlib's window keeps the end of the text as it came, with any secret in it. */
-static void free_wiped(void *context, void *memory)
-{
-    (void)context;
-    explicit_bzero(memory, malloc_usable_size(memory));
-    free(memory);
-}
-
 /* Some servers' "deflate" lacks zlib's header. */
 static void start(struct inflater *inflater, struct slice first)
 {
     unsigned header = (unsigned)((uint8_t)first.data[0] << 8 | (uint8_t)first.data[1]);
     bool wrapped = header == 0x1f8b || ((header >> 8 & 15) == Z_DEFLATED && header % 31 == 0);
-    inflater->zlib.zfree = free_wiped;
     if (inflateInit2(&inflater->zlib, wrapped ? GZIP_OR_ZLIB : BARE) != Z_OK)
         abort(); /* only for want of memory */
     inflater->started = true;

@@ -423,9 +423,6 @@ struct buffer *connection_output(struct connection *connection, bool secret)
 {
     struct buffer *output = top_layer(connection) ? &connection->plaintext : &connection->unsent;
     output->secret |= secret;
-    connection->input.wiped |= secret;
-    if (secret && connection->tls)
-        SSL_set_options(connection->tls, SSL_OP_CLEANSE_PLAINTEXT);
     task_post(&connection->service);
     return output;
 }

@@ -81,10 +81,7 @@ void connection_sink_tls(struct connection *connection);
 /* The consumed bytes stay readable until the running task ends. */
 void connection_consume(struct connection *connection, size_t size);
 
-/*
- * The buffer to append to, during the running task. If `secret`, it is wiped after use, and so is
- * all input from then on, which may echo it.
- */
+/* The buffer to append to, during the running task. If `secret`, it is wiped after use. */
 struct buffer *connection_output(struct connection *connection, bool secret);
 
 /* As appending to that, but what fills a TLS record is encrypted without a copy. */

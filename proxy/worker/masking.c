@@ -265,7 +265,6 @@ struct masking *masking_new(struct stream *origin, struct slice secrets, struct 
     masking->stream.methods = &methods;
     masking->origin = origin;
     masking->mask = mask;
-    masking->text.wiped = masking->inflater.input.wiped = true;
     timer_init(&masking->timer, task);
     return masking;
 }

@@ -2,8 +2,6 @@
 
 Nor do the keeper's keys reach a child that has no use for them.
 """
-import gzip
-
 import pytest
 
 from harness.http2 import Site
@@ -28,35 +26,6 @@ def test_a_replaced_secret_is_gone_while_its_connection_stays(eclusa, make_origi
 
     eclusa.set_secret("acme", NEW)
 
-    assert (holds(worker, NEW.encode()), holds(worker, OLD.encode())) == (True, False)
-
-
-@pytest.mark.parametrize("version", [1, 2])
-@pytest.mark.parametrize("place", ["head", "body", "gzip", "stored gzip"])
-def test_an_origins_echo_does_not_stay(eclusa, make_origin, serve, version, place):
-    site = Site(make_origin, version)
-    eclusa.set_secret("acme", OLD, "--host", "api.test")
-    proxy = serve([site.rule(secret="acme")])
-    worker, = proxy.status()["workers"]
-    near, echo = site.client(proxy).begin(), b"\n" * 8000 + OLD.encode()
-    far = site.accept()
-
-    if place == "head":  # too long for HTTP/2's compression table, which would keep it
-        far.send_head(headers={"x-echo": "-" * 5000 + OLD})
-    elif place == "body":
-        far.send_head()
-        far.send(echo)
-    else:
-        far.send_head(headers={"content-encoding": "gzip"})
-        packed = gzip.compress(echo, 9 if place == "gzip" else 0)
-        far.send(packed[:-4])
-        far.send(packed[-4:])
-    far.end()
-    reply = near.read_message()
-    eclusa.record(status=200, masked=1)
-    eclusa.set_secret("acme", NEW)
-
-    assert "*" * len(OLD) in f"{reply.get('X-Echo')}{reply.body}"
     assert (holds(worker, NEW.encode()), holds(worker, OLD.encode())) == (True, False)
 
 
