@@ -12,7 +12,7 @@
  * Queues are freed whenever they empty, and are too large for malloc's own quick lists. So blocks
  * of their two usual sizes are kept for the next buffer, unless a sanitizer is watching for frees.
  */
-#ifdef __SANITIZE_ADDRESS__
+#ifdef HAS_ADDRESS_SANITIZER
 #define SPARES_MAX 0
 #else
 #define SPARES_MAX 64
