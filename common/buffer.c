@@ -8,44 +8,12 @@
 
 #define FIRST_CAPACITY ((size_t)512)
 
-/*
- * Queues are freed whenever they empty, and are too large for malloc's own quick lists. So blocks
- * of their two usual sizes are kept for the next buffer, unless a sanitizer is watching for frees.
- */
-#ifdef HAS_ADDRESS_SANITIZER
-#define SPARES_MAX 0
-#else
-#define SPARES_MAX 64
-#endif
-
-static struct stock {
-    size_t least, size;
-    size_t count;
-    char *spares[SPARES_MAX + 1];
-} stocks[] = {{.least = KIB, .size = 4 * KIB}, {.least = 48 * KIB, .size = 68 * KIB}};
-
-/* It may round the capacity up. */
-static char *take_block(size_t *capacity)
+/* Queues are freed whenever they empty. With few sizes, one's block fits the next. */
+static size_t usual_capacity(size_t least)
 {
-    for (struct stock *stock = stocks; stock < stocks + COUNT_OF(stocks); stock++) {
-        if (*capacity < stock->least || *capacity > stock->size)
-            continue;
-        *capacity = stock->size;
-        if (stock->count)
-            return stock->spares[--stock->count];
-    }
-    return allocated(malloc(*capacity));
-}
-
-static void return_block(char *block, size_t capacity)
-{
-    for (struct stock *stock = stocks; stock < stocks + COUNT_OF(stocks); stock++) {
-        if (capacity == stock->size && stock->count != SPARES_MAX) {
-            stock->spares[stock->count++] = block;
-            return;
-        }
-    }
-    free(block);
+    if (least >= KIB && least <= 4 * KIB)
+        return 4 * KIB;
+    return least >= 48 * KIB && least <= 68 * KIB ? 68 * KIB : least;
 }
 
 void buffer_make_room(struct buffer *buffer, size_t size)
@@ -61,8 +29,10 @@ void buffer_make_room(struct buffer *buffer, size_t size)
     } else {
         size_t capacity = LARGER(length + LARGER(size, length), FIRST_CAPACITY);
         char *data = buffer->secret ? locked_take(&capacity) : NULL;
-        if (!data)
-            data = take_block(&capacity);
+        if (!data) {
+            capacity = usual_capacity(capacity);
+            data = allocated(malloc(capacity));
+        }
         if (length)
             memcpy(data, buffer_slice(buffer).data, length);
         buffer_free(buffer);
@@ -121,6 +91,6 @@ void buffer_release(struct buffer *buffer)
     if (buffer->secret)
         explicit_bzero(buffer->data, buffer->end);
     if (!locked_return(buffer->data, buffer->capacity))
-        return_block(buffer->data, buffer->capacity);
+        free(buffer->data);
     *buffer = (struct buffer){.secret = buffer->secret};
 }

@@ -7,24 +7,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Requests come in batches, for which malloc's cache of 7 free blocks of each size is too small. */
-#define TUNING "GLIBC_TUNABLES=glibc.malloc.tcache_count=256"
-
-/* Ours, with the tuning unless the operator has some. The strings are not copied. */
-static void make_environment(struct buffer *variables)
-{
-    const char *const last[] = {getenv("GLIBC_TUNABLES") ? NULL : TUNING, NULL};
-    for (char **each = environ; *each; each++)
-        BUFFER_PUSH(variables, *each);
-    BUFFER_PUSH(variables, last);
-}
-
 /* A fresh exec of the very program that is running, even if an upgrade has replaced its file. */
 static int spawn(const char *command, int channel_fd, pid_t *pid)
 {
     char *const arguments[] = {(char *)"eclusa", (char *)command, NULL};
-    SCOPED_BUFFER(variables);
-    make_environment(&variables);
     posix_spawn_file_actions_t actions;
     int failure = posix_spawn_file_actions_init(&actions);
     if (failure)
@@ -35,8 +21,7 @@ static int spawn(const char *command, int channel_fd, pid_t *pid)
     for (int fd = STDIN_FILENO; !failure && fd <= STDOUT_FILENO; fd++)
         failure = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
     if (!failure)
-        failure = posix_spawn(pid, "/proc/self/exe", &actions, NULL, arguments,
-                              BUFFER_ITEMS(&variables, char *));
+        failure = posix_spawn(pid, "/proc/self/exe", &actions, NULL, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
     return failure;
 }

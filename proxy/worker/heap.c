@@ -5,7 +5,7 @@
 #include <event2/event.h>
 #include <malloc.h>
 
-/* Fewer clients than this leave too little behind to be worth a walk of the heap. */
+/* While others remain, fewer than this leave too little behind to be worth a walk of the heap. */
 #define CROWD 64
 
 /* For the rest of the crowd to follow, and their connections to finish closing. */
@@ -73,6 +73,6 @@ void heap_note_departure(void)
 {
     size_t clients = worker.counters->connections;
     most_clients = LARGER(most_clients, clients);
-    if (most_clients >= 2 * clients + CROWD && !timer_is_set(&trim_timer))
+    if ((clients == 1 || most_clients >= 2 * clients + CROWD) && !timer_is_set(&trim_timer))
         timer_set_in(&trim_timer, TRIM_DELAY);
 }
