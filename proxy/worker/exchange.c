@@ -623,7 +623,13 @@ static void advance(struct task *task)
                                     : stages[exchange->stage](exchange);
         if (next == exchange->stage)
             return;
+        bool has_replied = exchange->stage == STAGE_STREAM && next == STAGE_RECORD;
         exchange->stage = next;
+        if (has_replied) {
+            task_post(
+                task); /* behind the client's connection, which need not wait for the record */
+            return;
+        }
     }
     record_and_free(exchange);
 }
