@@ -364,6 +364,7 @@ static void service(struct task *task)
     bool was_full = connection_is_full(connection);
     bool had_failed = connection->outflow == OUTFLOW_FAILED;
     bool stalled = connection->readable.ready && !can_take_more(connection);
+    bool is_spent = connection->readable.ready && connection->inflow != INFLOW_OPEN;
     bool news = fill_input(connection);
     poll_for_reset(connection, stalled);
     flush(connection);
@@ -372,7 +373,7 @@ static void service(struct task *task)
         task_post(connection->owner);
 
     /* The watch stays on until it fires in vain, so a steady flow never has to touch it. */
-    watch_enable(&connection->readable, connection->inflow == INFLOW_OPEN && !stalled);
+    watch_enable(&connection->readable, !is_spent && !stalled);
     if (!buffer_length(&connection->input))
         buffer_free(&connection->input);
 }

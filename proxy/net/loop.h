@@ -51,7 +51,7 @@ static inline bool timer_is_set(const struct timer *timer)
 
 static inline bool timer_is_due(const struct timer *timer)
 {
-    return clock_steady() >= timer->due;
+    return timer_is_set(timer) && clock_steady() >= timer->due;
 }
 
 /* While enabled, sets `ready` and posts a task on each turn that a descriptor is ready. */

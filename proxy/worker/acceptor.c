@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 
 #define ACCEPTS_PER_TURN 16
@@ -72,6 +73,12 @@ static void hold_back(struct acceptor *acceptor)
     pause_for(acceptor, PAUSE);
 }
 
+/* To find that nobody waits, accept makes a whole socket and destroys it again. */
+static bool has_client_waiting(const struct acceptor *acceptor)
+{
+    return poll(&(struct pollfd){.fd = acceptor->fd, .events = POLLIN}, 1, 0) != 0;
+}
+
 static void accept_clients(struct task *task)
 {
     struct acceptor *acceptor = CONTAINER_OF(task, struct acceptor, task);
@@ -85,7 +92,7 @@ static void accept_clients(struct task *task)
         watch_enable(&acceptor->readable, true);
     }
 
-    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+    for (int i = 0; i < ACCEPTS_PER_TURN && (!i || has_client_waiting(acceptor)); i++) {
         /* What the others have left by then is taken, so a stuck worker holds up nobody. */
         if (!has_waited && has_more_than_its_share()) {
             pause_for(acceptor, HEAD_START);

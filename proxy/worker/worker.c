@@ -41,6 +41,7 @@ static int64_t drain_deadline;
 static bool cut; /* the drain's time is up */
 static struct geo_dbs geo_dbs, next_geo_dbs;
 
+/* All are judged at each poll: the clock may have gone back, let one in, and come forward again. */
 static void on_expiry(struct task *task)
 {
     (void)task;
