@@ -110,7 +110,8 @@ class Eclusa(Contender):
         super().__init__(rig, job)
         self.program = rig.programs.eclusa
         self.launcher = self.launcher.with_environment(
-            ECLUSA_HOME=self.folder / "home", ECLUSA_KEY_FILE=self.folder / "master.key"
+            ECLUSA_HOME=self.folder / "home", ECLUSA_KEY_FILE=self.folder / "master.key",
+            GLIBC_TUNABLES="",
         )
 
     def prepare(self) -> Command:
@@ -163,6 +164,19 @@ class Unmasked(Eclusa):
     name = "unmasked"
     port = 3132
     mask = "false"
+
+
+class IdleKeeper(Eclusa):
+    """Its keeper never holds up the worker, as if it had a core of its own."""
+
+    name = "idle-keeper"
+    port = 3138
+
+    @contextmanager
+    def running(self, wait: bool = True) -> Iterator[None]:
+        with super().running(wait):
+            os.sched_setscheduler(self.pid, os.SCHED_IDLE, os.sched_param(0))
+            yield
 
 
 class Squid(Contender):

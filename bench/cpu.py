@@ -4,14 +4,14 @@ import usage
 from client import connect
 from contenders import Contender
 from errors import BenchError
-from rig import GIB, SMALL_FILE, TEXT_FILE, UPLOAD
+from rig import GIB, MIB, SMALL_FILE, TEXT_FILE, UPLOAD
 
 CONNECTIONS = 32
-WARM_UP_REQUESTS = 2_000
-TIMED_REQUESTS = 20_000
+WARM_UP_REQUESTS = 1_000
+TIMED_REQUESTS = 8_000
 WARM_UP_VISITS = 10
-TIMED_VISITS = 300
-BULK_BYTES = GIB // 4
+TIMED_VISITS = 100
+BULK_BYTES = 96 * MIB
 
 
 def by_process_per_request(

@@ -13,7 +13,7 @@ STREAMS = 16
 STALL_PAIRS = 9
 REQUESTS_BESIDE_STALL = 2_000
 WARM_UP_TIMED = 200
-TIMED_REQUESTS = 4_000
+TIMED_REQUESTS = 2_000
 
 
 def added_latency(proxy: Contender) -> tuple[float, float]:

@@ -13,6 +13,9 @@ from targets import Samples, Target
 # A value for each of a measure's figures, or just the value if it has one. None is "not measured".
 Sample = float | None | tuple[float | None, ...]
 
+# A virtual machine's speed drifts within seconds, so short turns compare better than long ones.
+BRIEF_TURNS = 3
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -37,12 +40,14 @@ class Measure:
     figures: Sequence[Figure]
     job: Job = Job()
     once: bool = False  # where only a fresh process gives a true figure
+    brief: bool = False  # a sample is quick, so there are BRIEF_TURNS times as many rounds
     running: bool = True  # false where `sample` starts what it needs
 
     def take(self, rig: Rig, names: Collection[str], rounds: int) -> list[Result]:
         """Sets up afresh those of its contenders that are named, and samples them in turn."""
         proxies = [kind(rig, self.job) for kind in self.contenders if kind.name in names]
         results = [Result(figure, {proxy.name: [] for proxy in proxies}) for figure in self.figures]
+        rounds *= BRIEF_TURNS if self.brief else 1
         with ExitStack() as stack:
             for proxy in proxies if self.running else ():
                 stack.enter_context(proxy.running())

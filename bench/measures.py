@@ -9,7 +9,7 @@ import delay
 import memory
 import scale
 import workers
-from contenders import Eclusa, Haproxy, Job, Nginx, Relay, Squid, Unmasked
+from contenders import Eclusa, Haproxy, IdleKeeper, Job, Nginx, Relay, Squid, Unmasked
 from measure import Figure, Measure
 from rig import EVENTS_PORT, Http
 from scale import Crowded, Few, LongPolicy, ShortPolicy
@@ -28,30 +28,31 @@ MEASURES = {
     "requests": Measure(cpu.per_request, (Eclusa, Squid, *REVERSE, Relay), [
         Figure("CPU per 1 KiB keep-alive request", "µs",
                [Ratio(0.85, BEST), Ratio(0.33, (Squid.name,)), FLOOR]),
-    ]),
+    ], brief=True),
     "http2-requests": Measure(
         partial(cpu.per_request, connections=HTTP2_CONNECTIONS, streams=delay.STREAMS),
         (Eclusa, Haproxy),  # The others speak only HTTP/1.1 to an origin.
         [Figure("CPU per 1 KiB HTTP/2 request", "µs", [Ratio(0.9, (Haproxy.name,))])],
         Job(http=Http.V2),
+        brief=True,
     ),
     "connections": Measure(cpu.per_connection, (Eclusa, Squid, *REVERSE), [
         Figure("CPU per request on a new connection", "µs", [Ratio(1.0, BEST)]),
-    ]),
+    ], brief=True),
     "download": Measure(cpu.per_download, (Eclusa, Unmasked, Squid, *REVERSE, Relay), [
         Figure("CPU per GiB of inspected download", "s",
                [Ratio(0.9, BEST), Ratio(1.15, (Unmasked.name,)), FLOOR]),
-    ], BULK),
+    ], BULK, brief=True),
     "upload": Measure(cpu.per_upload, (Eclusa, Squid, *REVERSE, Relay), [
         Figure("CPU per GiB of inspected upload", "s", [Ratio(0.9, BEST), FLOOR]),
-    ], BULK),
+    ], BULK, brief=True),
     "tunnel": Measure(cpu.per_download, (Eclusa, Haproxy), [
         Figure("CPU per GiB through a tunnel", "s", [Ratio(1.0, (Haproxy.name,))]),
-    ], Job(tunnel=True)),
-    "latency": Measure(delay.added_latency, (Eclusa, *REVERSE, Relay), [
+    ], Job(tunnel=True), brief=True),
+    "latency": Measure(delay.added_latency, (Eclusa, IdleKeeper, *REVERSE, Relay), [
         Figure("Added latency, p50", "µs", [Ratio(1.0, BEST)]),
-        Figure("Added latency, p99", "µs", [Ratio(1.0, BEST)]),
-    ]),
+        Figure("Added latency, p99", "µs", [Ratio(1.0, BEST), Ratio(None, BEST, IdleKeeper.name)]),
+    ], brief=True),
     "idle": Measure(memory.per_idle_connection, (Eclusa, *REVERSE), [
         Figure(f"Memory per idle connection, at {memory.IDLE_CONNECTIONS:,}", "KiB",
                [Ratio(1.1, BEST)]),
@@ -88,7 +89,7 @@ MEASURES = {
                [Ceiling(60, TwoWorkers.name, median)]),
         Figure("The keeper's CPU per request", "µs"),
         Figure("Rate at which the keeper fills a core", "thousand requests/s"),
-    ]),
+    ], brief=True),
     "slow-download": Measure(memory.for_slow_download, (Eclusa, Squid, *REVERSE), [
         Figure("Memory added by a slow 1 GiB download", "MiB", [Ceiling(2)]),
     ], once=True),

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
-from measure import Result
+from measure import BRIEF_TURNS, Result
 from rig import GIB, TLS
 
 Results = Sequence[Result]
@@ -24,7 +24,8 @@ def render(results: Results, versions: Mapping[str, str], rounds: int) -> str:
                    f"Linux {platform.release()}"],
         ["Versions", ", ".join(f"{name} {version}" for name, version in versions.items())],
         ["TLS, as negotiated", ", ".join(TLS.values())],
-        ["Rounds", f"{rounds}, shown as median (least to most); a lone figure is taken once"],
+        ["Rounds", f"{rounds} or {rounds * BRIEF_TURNS}, shown as median (least to most); "
+                   "a lone figure is taken once"],
     ])
     tables = [setting, _peers(results), _variants(results), _targets(results)]
     return "\n\n".join(filter(None, tables))

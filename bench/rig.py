@@ -105,7 +105,7 @@ def assemble(programs: Programs) -> Iterator[Rig]:
         environment = {
             "PATH": SEARCH_PATH,
             "OPENSSL_CONF": configure(folder, "openssl.cnf"),
-            "GLIBC_TUNABLES": "glibc.malloc.tcache_count=256",  # as eclusa gives its workers
+            "GLIBC_TUNABLES": "glibc.malloc.tcache_count=256",  # for the peers
         }
         load_side = Launcher(folder, (load_core,), environment)
         proxy_side = replace(load_side, cores=(proxy_core,))

@@ -17,6 +17,7 @@ from client import connect
 from contenders import Eclusa
 from errors import BenchError
 from processes import Command
+from measure import BRIEF_TURNS
 from rig import SECRET
 
 DOMAIN = "scale.test"  # of the rules that no request uses
@@ -110,7 +111,8 @@ def milliseconds(work: Callable[[], object]) -> float:
 def costs(proxy: Populated) -> tuple[float, ...]:
     """CPU per request; the time to create a sandbox; the worst latency without and with a reload,
     and their difference."""
-    per_request, creation = cpu.per_request(proxy), _creation(proxy)
+    per_request = median(cpu.per_request(proxy) for _ in range(BRIEF_TURNS))
+    creation = _creation(proxy)
     quiet, reloading = _worst_latencies(proxy)
     return per_request, creation, quiet, reloading, reloading - quiet
 
