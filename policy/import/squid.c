@@ -22,6 +22,10 @@ static const char built_in_acls[] = "acl CONNECT method CONNECT\n"
                                     "acl to_localhost dst 127.0.0.0/8 0.0.0.0 ::1 ::\n"
                                     "acl to_linklocal dst 169.254.0.0/16 fe80::/10\n";
 
+/* Besides "ssl_bump terminate", what can refuse a request that http_access has allowed. */
+static const char other_checks[] = "adapted_http_access http_access2 miss_access http_reply_access "
+                                   "adaptation_access url_rewrite_program redirect_program";
+
 /* One line of an acl. Those of one name add up. */
 struct acl {
     struct slice name, type, values;
@@ -110,7 +114,7 @@ static bool read_hosts(struct squid *squid, const struct acl *acl, enum verdict 
             struct clause model = {.verdict = verdict, .first_port = 1, .last_port = UINT16_MAX};
             if (word.data[0] == '-')
                 continue;
-            if (word.data[0] == '"' || word.data[0] == '\\') {
+            if (word.data[0] == '"' || slice_ends_with(word, SLICE("\\"))) {
                 import_omit(importer, &acl->at, "another file or line is not read; list it here");
                 whole = false;
             } else if (slice_has(word, '*')) {
@@ -301,6 +305,20 @@ static void read_fragment(struct squid *squid)
     read_hosts(squid, list, VERDICT_ALLOW, &squid->importer->clauses);
 }
 
+static void omit_other_checks(struct importer *importer, struct slice text)
+{
+    for (struct line line = {.rest = text}; next_line(&line);) {
+        struct slice directive = next_word(&line.text);
+        if (!words_have(other_checks, directive) &&
+            !(slice_is(directive, "ssl_bump") && slice_is(next_word(&line.text), "terminate")))
+            continue;
+        struct quotation quoted = import_quote(directive);
+        if (import_claim(importer, "check", quoted.text))
+            import_omit(importer, &line.at,
+                        "%s is not carried over, so what it alone refuses is ALLOWED", quoted.text);
+    }
+}
+
 void squid_read(struct importer *importer, struct slice text)
 {
     CLEANUP(squid_free) struct squid squid = {importer, .open = BOTH_KINDS};
@@ -324,4 +342,5 @@ void squid_read(struct importer *importer, struct slice text)
     if (!decided && squid.open)
         read_fragment(&squid);
     settle_clients(&squid);
+    omit_other_checks(importer, text);
 }

@@ -460,6 +460,27 @@ def test_squids_access_lines_are_followed(eclusa, access, reached, omission):
     assert bool(result["warning"]) == (not reached)
 
 
+@pytest.mark.parametrize("line, listed", [
+    ("ssl_bump terminate other", True), ("ssl_bump splice other", False),
+    ("adapted_http_access deny other", True), ("miss_access allow admins", True),
+    ("url_rewrite_program /usr/bin/filter CANARY", True), ("cache deny all", False),
+])
+def test_squids_other_ways_of_refusing_are_listed(eclusa, line, listed):
+    result = convert(eclusa, squid("allow allowed, deny all") + f"{line}\n{line}\n")
+
+    assert [f'"{line.split()[0]}" is not carried over' in omission["message"]
+            for omission in result["omissions"]] == [True] * listed
+    assert "CANARY" not in json.dumps(result)
+
+
+@pytest.mark.parametrize("gap", [" ", ""])
+def test_a_squid_deny_that_goes_on_in_the_next_line_is_not_cut_short(eclusa, gap):
+    convert(eclusa, f"acl bad dstdomain c.te{gap}\\\nst x.a.test\n"
+            + squid("deny bad, allow allowed"))
+
+    assert check(eclusa, "https://x.a.test/") == "deny"
+
+
 def test_an_import_that_allows_nothing_says_so(eclusa):
     result = eclusa.run("policy", "import", "-", input=squid("deny night, allow allowed"))
 
