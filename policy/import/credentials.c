@@ -36,6 +36,7 @@ struct credential *import_credential(struct importer *importer, struct slice wor
     word = slice_first(slice_of(import_identifier(importer, word)), IDENTIFIER_MAX - SUFFIX_ROOM);
     for (size_t i = 0; i < word.length; i++)
         buffer_add_char(&name, word.data[i] == '_' ? '-' : ascii_lower(word.data[i]));
+    import_claim(importer, "secret", PROXY_PASSWORD); /* no rule can grant it */
     for (unsigned number = 2;
          import_afford(importer, 100) && !import_claim(importer, "secret", buffer_string(&name));
          number++) {

@@ -527,6 +527,13 @@ def test_smokescreen_adds_a_header_on_a_globally_allowed_host(eclusa):
     assert check(eclusa, "https://a.test/") == "allow"
 
 
+def test_no_secret_is_named_as_the_upstream_proxys_password(eclusa):
+    convert(eclusa, iron(source={"var": "UPSTREAM_PROXY"}, inject={"header": "X-Key"},
+                         rules=[{"host": "a.test"}]))
+
+    assert check(eclusa, "https://a.test/") == "upstream-proxy-2"
+
+
 @pytest.mark.parametrize("web", ["a.test:443", "a.test", "*.test"])
 def test_a_secret_leaves_its_hosts_tunnels_open(eclusa, web):
     convert(eclusa, keyed_kit(web, "a.test:22", "a.test:9418"))
