@@ -131,6 +131,7 @@ libeclusa_a_SOURCES = \
 	policy/kept.c policy/kept.h \
 	policy/limits_node.c policy/limits_node.h \
 	policy/load.c \
+	policy/method.c policy/method.h \
 	policy/node.c \
 	policy/path.c policy/path.h \
 	policy/pause.c policy/pause.h \

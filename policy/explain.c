@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "policy/method.h"
 #include "policy/preset.h"
 
 #define SHOWN_PATH_MAX 300
@@ -66,7 +67,7 @@ static bool is_public(const struct question *question)
     return address_classify(endpoint, question->machine) == ADDRESS_PUBLIC;
 }
 
-/* The sandbox chose these words, so none may open a private address, or be an option or "*". */
+/* The sandbox chose these words. None may open a private address, be an option or mean more. */
 static bool is_safe_to_suggest(const struct question *question)
 {
     struct slice method = question->methods[0];
@@ -75,10 +76,9 @@ static bool is_safe_to_suggest(const struct question *question)
         return false;
     return question->scheme == SCHEME_TCP ||
            (question->method_count == 1 && method.length <= SHOWN_METHOD_MAX &&
-            slice_is_made_of(method, "") && !slice_is_nocase(method, "ANY") &&
+            slice_is_made_of(method, "") && method_can_be_named(method) &&
             buffer_length(&question->path.as_sent) <= SHOWN_PATH_MAX &&
-            !slice_has(buffer_slice(&question->path.as_sent), '*') &&
-            !slice_has(buffer_slice(&question->path.folded), '*'));
+            path_is_its_own_pattern(&question->path));
 }
 
 /* A new rule beside one with a secret, addresses or an expiry would be without its guards. */

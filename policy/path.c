@@ -68,3 +68,19 @@ void path_free(struct path *path)
     buffer_free(&path->folded);
     buffer_free(&path->refolded);
 }
+
+bool path_is_its_own_pattern(const struct path *path)
+{
+    struct slice text = buffer_slice(&path->as_sent), folded = buffer_slice(&path->folded);
+    if (!slice_starts_with(text, SLICE("/")) || slice_has(text, '*') || slice_has(folded, '*') ||
+        slice_has(text, '#'))
+        return false;
+    if (!slice_has(text, '%'))
+        return true;
+
+    /* "%4%31" reads as "%41", which as a pattern would read as "A". */
+    CLEANUP(path_free) struct path pattern;
+    path_read(&pattern, text);
+    return slice_equal(buffer_slice(&pattern.as_sent), text) &&
+           slice_equal(buffer_slice(&pattern.folded), folded) && !pattern.climbs;
+}

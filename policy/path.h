@@ -28,3 +28,6 @@ struct path {
 
 void path_read(struct path *path, struct slice text);
 void path_free(struct path *path);
+
+/* Whether its reading as sent, written into a rule, would stand for this path and no other. */
+bool path_is_its_own_pattern(const struct path *path);

@@ -1,10 +1,10 @@
 #include "policy/rule.h"
 
 #include "common/clock.h"
-#include "common/head.h"
 #include "common/pattern.h"
 #include "policy/address_class.h"
 #include "policy/decide.h"
+#include "policy/method.h"
 #include "policy/path.h"
 
 #define RULE_NAME_MAX 200
@@ -120,9 +120,9 @@ static bool read_host(struct reader *reader, const struct node *value)
 static bool read_method(struct reader *reader, const struct node *value)
 {
     struct slice text = slice_trim(value->text);
-    if (slice_is(text, "*") || slice_is_nocase(text, "ANY") || slice_is_nocase(text, "ALL"))
+    if (method_means_every(text))
         return fail(reader->error, "for every method, leave \"methods\" out");
-    if (!text.length || !slice_is_made_of(text, "-_"))
+    if (!method_can_be_named(text))
         return fail(reader->error, "\"%.80s\" is not a method; write a list such as [GET, HEAD]",
                     value->text.data);
     if (reader->rule.kind != VERDICT_DENY && method_is_never_forwarded(text))

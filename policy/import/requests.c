@@ -3,18 +3,18 @@
 
 #include "common/pattern.h"
 #include "policy/decide.h"
+#include "policy/method.h"
 
 #define METHOD_LENGTH_MAX 20
 
 /* What a path may hold and still mean the same to every tool, and in both of our readings. */
 #define PLAIN_IN_PATHS "-._~/@:+,=$&'()!"
 
-/* We give these three a meaning of our own. */
+/* WEBSOCKET has a meaning of our own. */
 static bool is_method(struct slice text)
 {
-    return text.length && text.length <= METHOD_LENGTH_MAX && ascii_is_alnum(text.data[0]) &&
-           slice_is_made_of(text, "-_") && !slice_is_nocase(text, "ANY") &&
-           !slice_is_nocase(text, "ALL") && !slice_is_nocase(text, "WEBSOCKET");
+    return method_can_be_named(text) && text.length <= METHOD_LENGTH_MAX &&
+           ascii_is_alnum(text.data[0]) && !slice_is_nocase(text, "WEBSOCKET");
 }
 
 bool import_methods(struct importer *importer, const struct dialect *dialect,
@@ -37,9 +37,9 @@ bool import_methods(struct importer *importer, const struct dialect *dialect,
             return true;
         }
     }
-    for (size_t i = 0; i < buffer_length(&words); i++)
-        words.data[i] = ascii_upper(words.data[i]);
-    clause->methods = import_keep(importer, buffer_slice(&words));
+    SCOPED_BUFFER(upper);
+    method_add_upper(&upper, buffer_slice(&words));
+    clause->methods = import_keep(importer, buffer_slice(&upper));
     return clause->methods || !node_length(list);
 }
 

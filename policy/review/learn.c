@@ -3,6 +3,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "policy/explain.h"
+#include "policy/method.h"
 #include "policy/review/concern.h"
 #include "policy/review/learn_lesson.h"
 
@@ -96,8 +97,7 @@ static bool is_speakable(const struct matter *matter)
         (secrets.length && (question->scheme != SCHEME_HTTPS || !secrets_are_names(secrets))))
         return false;
     return question->scheme == SCHEME_TCP ||
-           (method.length <= METHOD_MAX && slice_is_made_of(method, "-_") &&
-            !slice_is_nocase(method, "ANY") && !slice_is_nocase(method, "ALL") &&
+           (method.length <= METHOD_MAX && method_can_be_named(method) &&
             path_is_learnable(&question->path));
 }
 
@@ -190,8 +190,8 @@ static void add_key(const struct matter *matter, enum obstacle obstacle, struct 
         buffer_add_string(key, address_text(*matter->private_address).text);
     buffer_add_char(key, '\0');
     add_trait(key, slice_first(matter->rule, SHOWN_RULE_MAX));
-    for (size_t i = 0; makes_rule && i < question->methods[0].length; i++)
-        buffer_add_char(key, ascii_upper(question->methods[0].data[i]));
+    if (makes_rule)
+        method_add_upper(key, question->methods[0]);
     buffer_printf(key, "%c%d %d", '\0', obstacle, makes_rule ? (int)matter->sight : 0);
 }
 
@@ -254,8 +254,7 @@ static void add_held(struct learner *learner, struct lesson *lesson, const struc
     const struct question *question = &matter->question;
     struct slice folded = buffer_slice(&question->path.folded);
     SCOPED_BUFFER(key);
-    for (size_t i = 0; i < question->methods[0].length; i++)
-        buffer_add_char(&key, ascii_upper(question->methods[0].data[i]));
+    method_add_upper(&key, question->methods[0]);
     buffer_add_char(&key, ' ');
     buffer_add(&key, matter->sight == SIGHT_REQUEST ? buffer_slice(&question->path.as_sent)
                                                     : SLICE("/**"));

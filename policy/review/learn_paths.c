@@ -299,19 +299,9 @@ static void add_keys(const struct route *route, struct buffer *out)
 
 bool path_is_learnable(const struct path *path)
 {
-    struct slice text = buffer_slice(&path->as_sent), folded = buffer_slice(&path->folded);
-    if (!slice_starts_with(text, SLICE("/")) || text.length > LEARN_PATH_MAX ||
-        count_segments(text) > LEARN_SEGMENTS_MAX || slice_has(text, '*') ||
-        slice_has(folded, '*') || slice_has(text, '#'))
-        return false;
-    if (!slice_has(text, '%'))
-        return true;
-
-    /* "%4%31" reads as "%41", which as a pattern would read as "A". */
-    CLEANUP(path_free) struct path pattern;
-    path_read(&pattern, text);
-    return slice_equal(buffer_slice(&pattern.as_sent), text) &&
-           slice_equal(buffer_slice(&pattern.folded), folded) && !pattern.climbs;
+    struct slice text = buffer_slice(&path->as_sent);
+    return text.length <= LEARN_PATH_MAX && count_segments(text) <= LEARN_SEGMENTS_MAX &&
+           path_is_its_own_pattern(path);
 }
 
 /* Makes a branch for each of `keys`, one under the other. Returns the first. */

@@ -41,7 +41,7 @@ struct learned_path {
     const char *example; /* a path that was seen */
 };
 
-/* Whether a pattern can stand for this path and no other. */
+/* Whether it is its own pattern, and within the limits above. */
 bool path_is_learnable(const struct path *path);
 
 /* Takes the memory that it needs out of `*room`. False if that or the tree runs out. */

@@ -1,11 +1,10 @@
 /* The inner half of the sweep: every kind of request to one host, port and address. */
 #include "common/clock.h"
+#include "policy/method.h"
 #include "policy/review/concern.h"
 #include "policy/review/places.h"
 #include "policy/review/spellings.h"
 #include "policy/review/sweep_state.h"
-
-#include <stdlib.h>
 
 /* Tried in turn for a method that no entry names. The last is one that no rule can. */
 static const char *const spare_methods[] = {"POST", "PUT", "DELETE", "PATCH", "X.OTHER"};
@@ -212,8 +211,7 @@ static void list_methods(const struct sample *sample, struct numbering *methods)
         ROWS_FOREACH(struct span, span, entry->policy, TABLE_METHODS, entry->rule->methods) {
             struct slice method = policy_text(entry->policy, *span);
             buffer_truncate(&upper, 0);
-            for (size_t i = 0; i < method.length; i++)
-                buffer_add_char(&upper, ascii_upper(method.data[i]));
+            method_add_upper(&upper, method);
             numbering_add(methods, buffer_slice(&upper));
             restricts_get |= entry->rule->kind != VERDICT_ALLOW && slice_is_nocase(method, "GET");
         }

@@ -285,5 +285,6 @@ def test_no_command_is_suggested_that_does_more_than_it_seems_to(serve):
     assert "eclusa policy allow" in proxy.request("PUT", "https://a.test/x").explanation
     assert "policy include" not in proxy.get("https://pypi.org/").explanation
     for request in ("PUT https://a.test/**", "PUT https://a.test/%2a", "ANY https://a.test/",
+                    "ALL https://a.test/", "PUT https://a.test/%6%31dmin",
                     "PUT https://key.test/x", "GET http://127.0.0.1:9/"):
         assert "eclusa policy allow" not in proxy.request(*request.split()).explanation
