@@ -127,7 +127,7 @@ libeclusa_a_SOURCES = \
 	policy/hint.c policy/hint.h \
 	policy/image.c policy/image.h \
 	policy/inquiry.c policy/inquiry.h \
-	policy/item.c \
+	policy/item.c policy/item.h \
 	policy/kept.c policy/kept.h \
 	policy/limits_node.c policy/limits_node.h \
 	policy/load.c \

@@ -1,18 +1,16 @@
-/* Spells a new item of a policy in YAML. */
-#include "common/text.h"
-#include "policy/edit.h"
+#include "policy/item.h"
 
-/* Quotes whatever YAML could read as anything but this text. JSON's strings are YAML's too. */
-static void add_scalar(struct buffer *out, const char *value)
+#include "common/text.h"
+
+void item_spell_scalar(struct buffer *out, struct slice text)
 {
-    struct slice text = slice_of(value);
-    bool plain = (ascii_is_alnum(value[0]) || value[0] == '/') &&
+    bool plain = text.length && (ascii_is_alnum(text.data[0]) || text.data[0] == '/') &&
                  slice_is_made_of(text, "._-/@:*") && !slice_ends_with(text, SLICE(":")) &&
                  !slice_contains(text, SLICE("::")) && !slice_is_nocase(text, "null");
     if (plain)
         buffer_add(out, text);
     else
-        text_add_json(out, text);
+        text_add_json(out, text); /* JSON's strings are YAML's too */
 }
 
 static void add_key(struct item *item, const char *key)
@@ -23,14 +21,14 @@ static void add_key(struct item *item, const char *key)
 void item_set_value(struct item *item, const char *value)
 {
     item->is_value = true;
-    add_scalar(&item->lines, value);
+    item_spell_scalar(&item->lines, slice_of(value));
 }
 
 void item_add_text(struct item *item, const char *key, const char *value)
 {
     if (value) {
         add_key(item, key);
-        add_scalar(&item->lines, value);
+        item_spell_scalar(&item->lines, slice_of(value));
     }
 }
 
@@ -41,7 +39,7 @@ void item_add_list(struct item *item, const char *key, const char *const *values
     add_key(item, key);
     for (size_t i = 0; i < count; i++) {
         buffer_add_string(&item->lines, i ? ", " : "[");
-        add_scalar(&item->lines, values[i]);
+        item_spell_scalar(&item->lines, slice_of(values[i]));
     }
     buffer_add_char(&item->lines, ']');
 }

@@ -2,7 +2,7 @@
 #include "policy/import/importer.h"
 
 #include "policy/decide.h"
-#include "policy/edit.h"
+#include "policy/item.h"
 
 #include <stdlib.h>
 
@@ -30,19 +30,11 @@ static size_t rank_of(struct importer *importer, struct slice key, size_t index)
     return rank->first = index;
 }
 
-static void add_scalar(struct buffer *out, struct slice text)
-{
-    CLEANUP(string_free) char *value = slice_to_string(text);
-    CLEANUP(item_free) struct item item = {0};
-    item_set_value(&item, value);
-    item_format(&item, out);
-}
-
 static void add_text(struct buffer *out, int indent, const char *key, const char *value)
 {
     if (value) {
         buffer_printf(out, "%*s%s: ", indent, "", key);
-        add_scalar(out, slice_of(value));
+        item_spell_scalar(out, slice_of(value));
         buffer_add_char(out, '\n');
     }
 }
@@ -51,7 +43,7 @@ static void add_items(struct buffer *out, int indent, const char *words)
 {
     for (struct slice rest = slice_of(words), word; slice_next(&rest, ' ', &word);) {
         buffer_printf(out, "%*s- ", indent, "");
-        add_scalar(out, word);
+        item_spell_scalar(out, word);
         buffer_add_char(out, '\n');
     }
 }
@@ -64,7 +56,7 @@ static void add_list(struct buffer *out, int indent, const char *key, const char
     size_t start = buffer_length(out);
     buffer_printf(out, "%*s%s: [", indent, "", key);
     for (struct slice rest = slice_of(words), word; slice_next(&rest, ' ', &word);) {
-        add_scalar(out, word);
+        item_spell_scalar(out, word);
         buffer_add_string(out, rest.data ? ", " : "]\n");
     }
     if (buffer_length(out) - start <= COLUMNS)
@@ -153,7 +145,7 @@ static void add_headings(struct buffer *out, const struct row *previous, const s
         buffer_add_string(out, "\nprofiles:\n");
     if (profile && (!previous || previous->profile_rank != row->profile_rank)) {
         buffer_add_string(out, "  ");
-        add_scalar(out, slice_of(profile));
+        item_spell_scalar(out, slice_of(profile));
         buffer_add_string(out, ":\n");
     }
     if (!previous || !same_section(previous, row))
@@ -205,7 +197,7 @@ static void add_empty_profiles(struct importer *importer, struct buffer *out, bo
         if (table_find(&importer->claims, slice_of(key)))
             continue;
         buffer_add_string(out, begun ? "  " : "\nprofiles:\n  ");
-        add_scalar(out, slice_of(*name));
+        item_spell_scalar(out, slice_of(*name));
         buffer_add_string(out, ": {}\n");
         begun = true;
     }

@@ -1,6 +1,6 @@
 /* Writes a proposal as a policy file, with its evidence in comments. */
 #include "common/json.h"
-#include "policy/edit.h"
+#include "policy/item.h"
 #include "policy/review/learn.h"
 
 #define COUNTS_COLUMN_MAX 60
@@ -43,13 +43,6 @@ PRINTF_LIKE(2, 3) static void comment(const struct page *page, const char *forma
     buffer_add_char(page->out, '\n');
 }
 
-static void add_value(struct buffer *out, const char *value)
-{
-    CLEANUP(item_free) struct item item = {0};
-    item_set_value(&item, value);
-    item_format(&item, out);
-}
-
 static void begin_line(const struct page *page, const char *text)
 {
     buffer_printf(page->out, "%*s%s%s", page->indent, "", page->disabled ? "# " : "", text);
@@ -60,7 +53,7 @@ static void add_line(const struct page *page, const char *before, const char *va
 {
     if (value) {
         begin_line(page, before);
-        add_value(page->out, value);
+        item_spell_scalar(page->out, slice_of(value));
         buffer_printf(page->out, "%s\n", after);
     }
 }
@@ -70,7 +63,7 @@ static void add_methods(const struct page *page, const json_t *methods)
     for (size_t i = 0; i < json_array_size(methods); i++) {
         if (!i)
             begin_line(page, "  methods: [");
-        add_value(page->out, json_string_value(json_array_get(methods, i)));
+        item_spell_scalar(page->out, slice_of(json_string_value(json_array_get(methods, i))));
         buffer_add_string(page->out, i + 1 < json_array_size(methods) ? ", " : "]\n");
     }
 }
@@ -86,14 +79,14 @@ static void add_paths(const struct page *page, const json_t *rule)
     }
     json_array_foreach(paths, i, path) {
         SCOPED_BUFFER(value);
-        add_value(&value, json_string_value(path));
+        item_spell_scalar(&value, slice_of(json_string_value(path)));
         width = LARGER(width, SMALLER(buffer_length(&value), COUNTS_COLUMN_MAX));
     }
 
     begin_line(page, "  paths:\n");
     json_array_foreach(paths, i, path) {
         SCOPED_BUFFER(value);
-        add_value(&value, json_string_value(path));
+        item_spell_scalar(&value, slice_of(json_string_value(path)));
         begin_line(page, "    - ");
         buffer_printf(page->out, "%-*s  # %lld", (int)width, buffer_string(&value),
                       json_count(json_object_get(rule, "path_counts"), json_string_value(path)));
