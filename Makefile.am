@@ -138,6 +138,7 @@ libeclusa_a_SOURCES = \
 	policy/policy.h \
 	policy/preset.c policy/preset.h \
 	policy/question.c \
+	policy/remedy.c \
 	policy/revision.c policy/revision.h \
 	policy/rule.c policy/rule.h \
 	policy/test.c policy/test.h \

@@ -3,11 +3,30 @@
 
 #include "policy/decide.h"
 
-/* Appends a sentence that says what was decided and why. `address` is the one decided on, if any.
- */
+#define SHOWN_PATH_MAX 300
+#define SHOWN_METHOD_MAX 32
+
+/* The last method that the request counts as. */
+static inline struct slice question_shown_method(const struct question *question)
+{
+    return slice_first(question->methods[question->method_count - 1], SHOWN_METHOD_MAX);
+}
+
+/* It is printable ASCII, and empty for a CONNECT. */
+static inline struct slice question_shown_path(const struct question *question)
+{
+    return slice_first(buffer_slice(&question->path.as_sent), SHOWN_PATH_MAX);
+}
+
+/* Appends its scheme, host and port, and then `path`. */
+void question_add_url(const struct question *question, struct slice path, struct buffer *out);
+
+/* Appends a sentence on what was decided and why. `address` is the one decided on, if any. */
 void decision_explain(const struct policy *policy, const struct question *question,
                       const struct address *address, const struct decision *decision,
                       struct buffer *out);
+
+/* The rest is in remedy.c. */
 
 /* The narrowest preset whose inclusion would lift this refusal, or NULL. */
 const char *decision_suggest_preset(const struct policy *policy, const struct question *question,

@@ -1,6 +1,7 @@
 #include "policy/review/change.h"
 
 #include "common/clock.h"
+#include "policy/explain.h"
 #include "policy/review/diff.h"
 
 static const char *const dimension_names[DIMENSION_COUNT] = {
@@ -64,9 +65,7 @@ static json_t *describe_request(const struct sample *sample)
     const struct place *place = &sample->atlas.supposed;
     bool connects = question->scheme == SCHEME_TCP;
     SCOPED_BUFFER(url);
-    buffer_printf(&url, "%s://", scheme_name(question->scheme));
-    authority_format(&url, &question->to, scheme_port(question->scheme));
-    buffer_add(&url, connects ? SLICE("") : sample->path);
+    question_add_url(question, connects ? SLICE("") : sample->path, &url);
 
     json_t *example = allocated(json_object());
     json_set_text(example, "method", connects ? SLICE("CONNECT") : question->methods[0]);

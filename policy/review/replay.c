@@ -2,9 +2,9 @@
 
 #include "common/json.h"
 #include "common/wire.h"
+#include "policy/explain.h"
 
 #define GROUPS_MAX 10000
-#define SHOWN_METHOD_MAX 32
 
 /* Requests that differ only in their paths and addresses, and that fare alike. */
 struct group {

@@ -4,11 +4,11 @@
 #include "common/json.h"
 #include "common/log_reader.h"
 #include "common/text.h"
+#include "policy/explain.h"
 #include "policy/review/concern.h"
 
 #define PREAMBLE_LINES_MAX 1000 /* before the first record */
 #define OPENINGS_SIZE_MAX (32 * MIB)
-#define SHOWN_PATH_MAX 300
 #define SWITCHING_PROTOCOLS 101
 
 /* An `open` record, which stands for its request only if no closing record follows. */
@@ -305,8 +305,6 @@ bool traffic_decide(const struct policy *policy, const struct recorded *recorded
 void traffic_add_url(const struct recorded *recorded, struct buffer *out)
 {
     const struct question *question = &recorded->question;
-    buffer_printf(out, "%s://", scheme_name(question->scheme));
-    authority_format(out, &question->to, scheme_port(question->scheme));
-    if (recorded->sight == SIGHT_REQUEST)
-        buffer_add(out, slice_first(buffer_slice(&question->path.as_sent), SHOWN_PATH_MAX));
+    bool has_path = recorded->sight == SIGHT_REQUEST;
+    question_add_url(question, has_path ? question_shown_path(question) : SLICE(""), out);
 }
