@@ -165,12 +165,14 @@ libeclusa_a_SOURCES = \
 	policy/review/shadow.c policy/review/shadow.h \
 	policy/review/spellings.c policy/review/spellings.h \
 	policy/review/spots.c policy/review/spots.h \
+	policy/review/summary.c \
 	policy/review/sweep.c policy/review/sweep.h \
 	policy/review/sweep_request.c \
 	policy/review/sweep_state.h \
 	policy/review/traffic.c policy/review/traffic.h \
 	policy/review/trie.c policy/review/trie.h \
 	policy/import/credentials.c \
+	policy/import/fields.c \
 	policy/import/hosts.c \
 	policy/import/import.c policy/import/import.h \
 	policy/import/importer.c policy/import/importer.h \

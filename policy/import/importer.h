@@ -83,7 +83,7 @@ struct dialect {
     bool (*respell_path)(struct slice path, struct buffer *out);
 };
 
-/* importer.c: memory, messages and the reading of nodes. */
+/* importer.c */
 
 void *import_allocate(struct importer *importer, size_t size);
 const char *import_keep(struct importer *importer, struct slice text); /* NULL if it is empty */
@@ -111,6 +111,12 @@ struct quotation {
 /* Quotes as much of a pattern or a key as cannot be a credential that was pasted after it. */
 struct quotation import_quote(struct slice text);
 
+bool words_have(const char *words, struct slice word);
+bool words_equal(const char *a, const char *b); /* each may be NULL */
+void words_add(struct buffer *words, struct slice word);
+
+/* fields.c: each refuses the file if a node has the wrong shape. */
+
 /* A key that is absent has a null node, which is an empty text, list and mapping at once. */
 const struct node *import_field(struct importer *importer, const struct node *mapping,
                                 const char *key);
@@ -126,10 +132,6 @@ void import_omit_other_keys(struct importer *importer, const struct node *mappin
 /* For a rule, whose other keys may be conditions. False if it has to be dropped for that. */
 bool import_check_conditions(struct importer *importer, const struct node *rule, const char *known,
                              enum verdict verdict);
-
-bool words_have(const char *words, struct slice word);
-bool words_equal(const char *a, const char *b); /* each may be NULL */
-void words_add(struct buffer *words, struct slice word);
 
 /* hosts.c: each appends to `out` copies of `model` with a host and ports. */
 

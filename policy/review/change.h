@@ -75,5 +75,8 @@ void change_offer_example(struct change *change, const struct gain *gain);
 /* Adds the risks and the summary. */
 void change_finish(struct change *change);
 
+/* summary.c: appends "GET to api.example on /v1/things, with the secret api". */
+void change_summarise(const struct change *change, struct buffer *out);
+
 /* diff_settings.c: appends the changes that no request shows: of profiles, limits and pauses. */
 void diff_settings(const struct pair *pair, struct buffer *changes);
