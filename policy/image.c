@@ -23,7 +23,7 @@ void draft_add_row(struct draft *draft, enum image_table table, const void *row,
     buffer_add_bytes(&draft->tables[table], row, size);
 }
 
-static struct slice literal_suffix(struct slice pattern)
+struct slice pattern_literal_suffix(struct slice pattern)
 {
     struct slice label;
     while (slice_has(pattern, '*'))
@@ -51,9 +51,9 @@ static void build_index(struct draft *draft, struct image_header *header)
     header->first_range = NO_HOST;
     for (uint32_t i = 0; i < host_count; i++) {
         struct slice pattern = {text.data + hosts[i].pattern.first, hosts[i].pattern.count};
-        uint32_t *chain = pattern.length
-                              ? &buckets[bucket_number(literal_suffix(pattern), bucket_count)]
-                              : &header->first_range;
+        uint32_t *chain =
+            pattern.length ? &buckets[bucket_number(pattern_literal_suffix(pattern), bucket_count)]
+                           : &header->first_range;
         hosts[i].next = *chain;
         *chain = i;
     }

@@ -13,6 +13,9 @@
 #define EVERY_PROFILE UINT32_MAX
 #define NO_HOST UINT32_MAX
 
+/* For a question in a profile that the policy lacks. Only the common rules hold there. */
+#define ABSENT_PROFILE (EVERY_PROFILE - 1)
+
 /* Consecutive rows of a table, or bytes of the text. */
 struct span {
     uint32_t first, count;
@@ -148,9 +151,12 @@ static inline struct slice policy_text(const struct policy *policy, struct span 
 void policy_format_host(const struct policy *policy, const struct rule_host *host,
                         struct buffer *out);
 
+/* The labels after a host pattern's last wildcard. */
+struct slice pattern_literal_suffix(struct slice pattern);
+
 /*
- * A pattern is indexed under the labels after its last wildcard, so the candidates for a name are
- * those under each of its suffixes, the empty one included. Returns the start of that chain.
+ * A pattern is indexed under its literal suffix, so the candidates for a name are those under each
+ * of its suffixes, the empty one included. Returns the start of that chain.
  */
 uint32_t policy_bucket(const struct policy *policy, struct slice suffix);
 

@@ -75,6 +75,11 @@ static void free_inclusion(struct table_entry *entry)
     free(inclusion);
 }
 
+static char *inclusion_key(uint32_t profile, const char *name, const char *real_path)
+{
+    return string_format("%u %s", profile, real_path ? real_path : name);
+}
+
 /* Takes the key over. */
 static struct inclusion *begin_inclusion(struct loader *loader, char **key)
 {
@@ -119,7 +124,7 @@ static bool read_source(struct loader *loader, const struct preset *preset, cons
 {
     const char *name = preset ? preset->name : path;
     CLEANUP(string_free) char *real_path = preset ? NULL : identify_file(loader, path);
-    CLEANUP(string_free) char *key = string_format("%u %s", profile, real_path ? real_path : name);
+    CLEANUP(string_free) char *key = inclusion_key(profile, name, real_path);
     struct table_entry *entry = table_find(&loader->inclusions, slice_of(key));
     if (entry && CONTAINER_OF(entry, struct inclusion, entry)->in_progress) {
         error_set(loader->error, "%s includes itself; remove this include to end the cycle", name);
@@ -337,6 +342,13 @@ static void loader_finish(struct loader *loader, struct buffer *image)
     draft_finish(&loader->draft, digest_of(buffer_slice(&loader->texts)), image);
 }
 
+static struct policy *loader_policy(struct loader *loader)
+{
+    SCOPED_BUFFER(image);
+    loader_finish(loader, &image);
+    return policy_adopt(&image);
+}
+
 static void loader_free(struct loader *loader)
 {
     draft_free(&loader->draft);
@@ -371,14 +383,9 @@ struct policy *policy_load_text(const char *name, struct slice text, struct erro
     CLEANUP(loader_free) struct loader loader = loader_new(error);
     /* What is on disk under this name is not to be read, so including it is a cycle. */
     CLEANUP(string_free) char *real_path = realpath(name, NULL);
-    CLEANUP(string_free)
-    char *key = string_format("%u %s", EVERY_PROFILE, real_path ? real_path : name);
+    CLEANUP(string_free) char *key = inclusion_key(EVERY_PROFILE, name, real_path);
     begin_inclusion(&loader, &key);
-    if (!read_text(&loader, name, text, EVERY_PROFILE))
-        return NULL;
-    SCOPED_BUFFER(image);
-    loader_finish(&loader, &image);
-    return policy_adopt(&image);
+    return read_text(&loader, name, text, EVERY_PROFILE) ? loader_policy(&loader) : NULL;
 }
 
 struct policy *policy_load_from(const struct file_source *source, const char *path,
@@ -386,11 +393,7 @@ struct policy *policy_load_from(const struct file_source *source, const char *pa
 {
     CLEANUP(loader_free) struct loader loader = loader_new(error);
     loader.source = source;
-    if (!read_source(&loader, NULL, path, EVERY_PROFILE, NULL))
-        return NULL;
-    SCOPED_BUFFER(image);
-    loader_finish(&loader, &image);
-    return policy_adopt(&image);
+    return read_source(&loader, NULL, path, EVERY_PROFILE, NULL) ? loader_policy(&loader) : NULL;
 }
 
 struct policy *policy_load(const char *source, struct error *error)

@@ -146,16 +146,11 @@ static const char *find_warning(const struct importer *importer, const struct fo
                : "the policy allows nothing";
 }
 
-static void leave_claim(struct table_entry *entry)
-{
-    (void)entry;
-}
-
 static void importer_free(struct importer *importer)
 {
     buffer_free(&importer->clauses);
     buffer_free(&importer->profiles);
-    table_clear(&importer->claims, leave_claim);
+    table_clear(&importer->claims, NULL);
 }
 
 bool import_convert(const struct import_request *request, struct import *result,

@@ -141,9 +141,7 @@ static void diff_pause(const struct pair *pair, enum alert_kind kind, bool widen
         return;
 
     const char *name = alert_kind_info(kind)->name;
-    struct change change = change_new(
-        widens, DIMENSION_PAUSE, pair,
-        (struct numbers){BUFFER_ITEMS(&numbers, uint32_t), BUFFER_COUNT(&numbers, uint32_t)});
+    struct change change = change_new(widens, DIMENSION_PAUSE, pair, NUMBERS_OF(&numbers));
     change.risks = widens ? RISK_BIT(RISK_PAUSE_LIFTED) : 0;
     change_set_place(&change, pair->policies[side], side, first->file, first->line);
     json_object_set_new(change.object, "pause_on", json_string(name));

@@ -15,9 +15,6 @@
 #define SHOWN_RULE_MAX 200
 #define SSH_PORT 22
 
-/* In which only the common rules hold, as they will in a profile that the proposal adds. */
-#define NEW_PROFILE (EVERY_PROFILE - 1)
-
 struct learner {
     const struct curriculum *curriculum;
     struct table lessons;
@@ -354,7 +351,7 @@ static void visit(const struct recorded *recorded, void *context)
     if (policy_find_profile(matter.policy, recorded->profile, &matter.question.profile)) {
         study(learner, &matter);
     } else if (note_new_profile(learner, recorded->profile)) {
-        matter.question.profile = NEW_PROFILE;
+        matter.question.profile = ABSENT_PROFILE;
         study(learner, &matter);
     } else {
         learner->omitted += recorded->count;

@@ -202,7 +202,7 @@ static json_t *describe_conditions(const struct lesson *lesson, const struct buf
         json_array_append_new(patterns, json_string(path->pattern));
     for (struct slice rest = slice_of(lesson->traits[TRAIT_SECRETS]), name;
          rest.length && slice_next(&rest, ',', &name);)
-        json_array_append_new(secrets, json_stringn(name.data, name.length));
+        json_array_append_new(secrets, json_slice(name));
 
     json_t *rule = allocated(
         json_pack("{ss ss ss ss so so so sb}", "profile", lesson->traits[TRAIT_PROFILE], "host",

@@ -8,7 +8,6 @@
 #include "policy/review/shadow.h"
 #include "policy/review/traffic.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #define SOON (14 * DAY)

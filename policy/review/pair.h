@@ -14,9 +14,6 @@ enum side {
     SIDE_COUNT
 };
 
-/* A side's number for a profile that it lacks. No rule has it, so only the common ones hold. */
-#define ABSENT_PROFILE (EVERY_PROFILE - 1)
-
 struct entry {
     enum side side;
     const struct policy *policy;
@@ -29,7 +26,7 @@ struct entry {
 
 struct pair_profile {
     struct slice name;
-    uint32_t numbers[SIDE_COUNT];
+    uint32_t numbers[SIDE_COUNT]; /* ABSENT_PROFILE on a side that lacks it */
 };
 
 struct pair {

@@ -1,6 +1,7 @@
 #include "policy/review/risk.h"
 
 #include "common/pattern.h"
+#include "policy/image.h"
 
 #include <libpsl.h>
 
@@ -101,9 +102,7 @@ static bool is_within(struct slice name, const char *domain)
 
 bool pattern_is_public(struct slice pattern)
 {
-    struct slice suffix = pattern, label;
-    while (slice_has(suffix, '*'))
-        slice_cut(suffix, '.', &label, &suffix);
+    struct slice suffix = pattern_literal_suffix(pattern);
     if (suffix.length == pattern.length)
         return false;
     for (size_t i = 0; i < COUNT_OF(shared_domains); i++)

@@ -1,6 +1,5 @@
 #include "policy/review/traffic.h"
 
-#include "common/clock.h"
 #include "common/json.h"
 #include "common/log_reader.h"
 #include "common/text.h"
@@ -144,7 +143,6 @@ static void visit_record(struct reader *reader, const json_t *record)
     static const struct machine any_machine;
     struct atlas atlas = {read_place(record), reader->logs->dbs};
     struct slice profile = text_of(record, "profile"), dialled = text_of(record, "address");
-    struct slice time = text_of(record, "time");
     struct address address;
     struct recorded recorded = {
         .question = {.machine = &any_machine, .atlas = &atlas},
@@ -158,11 +156,9 @@ static void visit_record(struct reader *reader, const json_t *record)
     };
 
     struct error unused;
-    bool whole_day;
     if (!was_judged(record, recorded.reason))
         reader->gaps->unjudged += recorded.count;
-    else if ((!time.length || clock_parse(time, &recorded.time, &whole_day, &unused)) &&
-             (!dialled.length || address_parse(dialled, &address)) &&
+    else if ((!dialled.length || address_parse(dialled, &address)) &&
              identifier_check(recorded.profile, "profile", &unused) &&
              read_destination(record, &recorded.question) && read_request(record, &recorded))
         hand_over(reader, &recorded);

@@ -33,7 +33,6 @@ struct recorded {
     const struct address *address; /* NULL if none was recorded */
     fact_set unknown;              /* of a public address */
     struct slice profile;
-    int64_t time;
 
     enum sight sight;
     uint64_t count; /* of the requests that it stands for */
