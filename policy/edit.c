@@ -66,7 +66,9 @@ static const char *line_ending(struct slice text)
 
 /* Checking a splice. */
 
-/* Lists every value, with the keys above it. `*skipped` is left out once: not through an alias too.
+/*
+ * Lists every value, with the keys above it. `*skipped` is left out only the first time, so that an
+ * edit which an alias repeats elsewhere shows as a difference.
  */
 static void add_leaves(const struct node *node, const struct node **skipped, struct buffer *keys,
                        struct buffer *out)

@@ -17,7 +17,9 @@ struct edit {
 MUST_USE bool edit_add(struct edit *edit, const char *section, const struct item *item, bool *added,
                        struct error *error);
 
-/* Removes that include; or the rules of that name, that host from any rule, and a rule left with
- * none. */
+/*
+ * From "include", removes the include that `word` names. From the other sections, removes the rules
+ * of that name, and that host from each rule. A rule goes with its last host.
+ */
 MUST_USE bool edit_remove(struct edit *edit, const char *section, struct slice word, bool *removed,
                           struct error *error);

@@ -1,7 +1,6 @@
 /*
- * The layout of a compiled policy, for the files in this folder. An image is a header and some
- * tables, whose rows refer to each other by position. It passes only between processes of one
- * program, and is never stored.
+ * The layout of a compiled policy. An image is a header and some tables, whose rows refer to each
+ * other by position. It passes only between processes of one program, and is never stored.
  */
 #pragma once
 

@@ -75,13 +75,13 @@ void node_locate(const struct node *node, struct error *error);
 #define fail_here(node, error) (node_locate(node, error), false)
 #define fail_at(node, error, ...) (error_set(error, __VA_ARGS__), fail_here(node, error))
 
-/*
- * Sorts a mapping's values by key: `values[i]` becomes the value of `keys[i]`, or NULL. A key may
- * have a second spelling. Any other key is an error, which suggests the nearest.
- */
 struct key {
-    const char *name, *also;
+    const char *name, *also; /* a second spelling, or NULL */
 };
 
+/*
+ * Sorts a mapping's values by key: `values[i]` becomes the value of `keys[i]`, or NULL. Any other
+ * key is an error, which suggests the nearest.
+ */
 MUST_USE bool node_unpack(const struct node *mapping, const struct key *keys, size_t count,
                           const struct node **values, struct error *error);

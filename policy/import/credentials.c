@@ -1,5 +1,4 @@
-/* Turns a source's injection of a credential into rules with a secret, and a command to store it.
- */
+/* Turns a credential that a source injects into rules with a secret, and a command to store it. */
 #include "policy/import/importer.h"
 
 #include "common/grant.h"

@@ -180,8 +180,10 @@ bool credential_set_header(struct importer *importer, struct credential *credent
 bool credential_set_user(struct importer *importer, struct credential *credential,
                          struct slice user);
 
-/* Grants the secret for what both `scope` and an allow so far match. It allows nothing new. False
- * if that is nothing. */
+/*
+ * Grants the secret for what both `scope` and an allow so far match, so it allows nothing new.
+ * False if they share nothing.
+ */
 bool import_grant(struct importer *importer, const struct node *at,
                   const struct credential *credential, const struct buffer *scope);
 

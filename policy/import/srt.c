@@ -102,8 +102,7 @@ static bool read_rule(struct importer *importer, const struct node *rule, struct
     return true;
 }
 
-/* We cannot deny "all but GET and HEAD", so the allows under it give up the methods left unnamed.
- */
+/* We cannot deny "all but GET and HEAD", so the allows that this meets lose the rarer ones. */
 static void limit_methods_under(struct importer *importer, const struct node *at,
                                 const struct clause *restriction)
 {

@@ -62,8 +62,7 @@ static bool drops_answers(const struct gain *gain)
            !gain->sample->question.to.host.literal;
 }
 
-/* A family's changes have one cause. They differ in when, where and why their requests were kept
- * out. */
+/* A family's changes have one cause, and differ in when, where and why requests were kept out. */
 static uint32_t family_of(struct gathering *gathering, const struct gain *gain)
 {
     const struct decision *wide = &gain->sample->decisions[gain->wide];
@@ -117,8 +116,7 @@ static struct change *change_for(struct gathering *gathering, const struct gain 
     return change_at(gathering, number);
 }
 
-/* Of two patterns that match one text, the one that spells more of it is taken to be the narrower.
- */
+/* Of two patterns that match one text, the one that spells more of it counts as the narrower. */
 static size_t literal_length(struct slice pattern)
 {
     size_t length = 0;
@@ -157,7 +155,6 @@ static void prefer_matching_path(const struct entry *entry, const struct path *p
 static void list_whereabouts(struct gathering *gathering, struct change *change,
                              const struct entry *entry, const struct sample *sample)
 {
-
     if (!entry->host->pattern.count && !sample->question.to.host.literal)
         list(gathering, change, "addresses", slice_of(range_text(entry->host->range).text));
     ROWS_FOREACH(struct range, range, entry->policy, TABLE_RANGES, entry->rule->addresses)
@@ -249,6 +246,7 @@ static bool lists_all(struct gathering *gathering, const struct change *broad,
     return true;
 }
 
+/* Plain paths rank above odd ones, then tunnels above requests, and then it goes by dimension. */
 static int breadth(const struct change *change)
 {
     return -((change->odd * 2 + !change->tunnel) * DIMENSION_COUNT + (int)change->dimension);
@@ -278,6 +276,7 @@ static bool says_as_much(struct gathering *gathering, const struct change *broad
         broad->profiles.count < narrow->profiles.count ||
         !has_all(broad->profiles, narrow->profiles))
         return false;
+    /* The paths come last, and are not compared for odd spellings. */
     for (size_t i = 0; i < COUNT_OF(lists) - narrow->odd; i++)
         if (!lists_all(gathering, broad, narrow, lists[i][0], lists[i][1]))
             return false;

@@ -1,5 +1,4 @@
-/* What a sandbox can reach under one policy and not under the other. docs/review.md has the format.
- */
+/* What a sandbox can reach under one policy and not the other. docs/review.md has the format. */
 #pragma once
 
 #include "common/json.h"
@@ -20,6 +19,8 @@
 json_t *diff_policies(const struct policy *old, const struct policy *fresh, int64_t now,
                       int64_t effort);
 
-/* For a change that has just been made: a quick try, and the gist of its first changes. The number
- * of the rest is under "omitted". */
+/*
+ * For an edit or a reload: the same with less effort, and with only the main fields of the first
+ * changes. The number of the rest is under "omitted".
+ */
 json_t *diff_briefly(const struct policy *old, const struct policy *fresh);

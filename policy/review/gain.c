@@ -85,7 +85,9 @@ static enum dimension dimension_of_deny(const struct gain *gain)
     return host->first_port == 1 && host->last_port == UINT16_MAX ? DIMENSION_HOST : DIMENSION_PORT;
 }
 
-/* What kept the request out. The narrow side's reason is by the entries that are left, not by all.
+/*
+ * What kept the request out. The narrow side decided with only the entries that match it, so its
+ * reason cannot tell a missing host from a missing port, method or path.
  */
 static enum dimension dimension_of_reach(const struct gain *gain, const struct decision *narrow)
 {

@@ -35,8 +35,9 @@ struct pair {
     struct buffer entries;
     struct buffer profiles; /* the new policy's first, and then those that are gone */
     size_t live_profiles;
-    bool weighs_denials; /* the caller may set this, to be shown what nothing allows on either side
-                          */
+
+    /* The caller may set this, to be shown also the requests that only deny rules match. */
+    bool weighs_denials;
 };
 
 void pair_open(struct pair *pair, const struct policy *old, const struct policy *fresh,

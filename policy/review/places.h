@@ -8,7 +8,9 @@ struct place_classes {
     struct buffer classes;
 };
 
-/* After the classes of those that the sample's entries name come one that they do not, and 0 for
- * unknown. */
+/*
+ * Appends the classes of the values that the sample's entries name. If there are any, a value that
+ * none names follows. The last class is 0, for an address that the databases lack.
+ */
 void classify_places(const struct sample *sample, bool of_countries, struct place_classes *places);
 void place_classes_free(struct place_classes *places);

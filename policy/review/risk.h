@@ -40,8 +40,7 @@ extern const size_t open_host_count;
 
 bool host_is_open_to_anyone(const struct host *host, bool writes);
 
-/* Whether a stranger could register a name that the pattern matches, or hold an address in the
- * range. */
+/* Whether a stranger could get a name that the pattern matches, or an address in the range. */
 bool pattern_is_public(struct slice pattern);
 bool range_is_vast(struct range range);
 

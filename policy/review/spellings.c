@@ -150,8 +150,10 @@ static struct position gist_of(const struct search *search, struct position posi
     return position;
 }
 
-/* Whether a folded segment has yet to be added from here. What has matched so far then no longer
- * counts. */
+/*
+ * Whether adding a folded segment from here has yet to be tried. Which patterns end here makes no
+ * difference to that, since the path goes on.
+ */
 static bool is_untried(struct search *search, const struct position *position, struct slice start)
 {
     struct position key = gist_of(search, *position);
