@@ -389,6 +389,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/decision.c \
 	tests/unit/diff.c \
 	tests/unit/dns_message.c \
+	tests/unit/geo.c \
 	tests/unit/head.c \
 	tests/unit/hearing.c \
 	tests/unit/hello.c \
@@ -400,6 +401,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/lookalike.c \
 	tests/unit/main.c \
 	tests/unit/mask.c \
+	tests/unit/outcomes.c tests/unit/outcomes.h \
 	tests/unit/path.c \
 	tests/unit/pattern.c \
 	tests/unit/petition.c \

@@ -1,123 +1,11 @@
 #include "common/clock.h"
-#include "policy/decide.h"
-#include "tests/unit/unit.h"
-
-#define SHUFFLES 12
-#define RULES_MAX 16
-
-/* An item of `allow`, `ask` or `deny`, in YAML. */
-struct written_rule {
-    const char *kind, *text;
-};
-
-/*
- * A request is "METHOD URL", perhaps with header lines after it. The outcome is "allow" or a reason
- * code, then "tunnel" or the secrets ("?" if optional), then any `own_credential` but the default.
- */
-struct row {
-    const char *request, *outcome;
-    const char *address, *time, *profile;
-    struct place place; /* of the address */
-};
-
-static struct policy *compile(const char *text)
-{
-    struct error error = {""};
-    struct policy *policy = policy_load_text("test.yaml", slice_of(text), &error);
-    expect(error.message, policy != NULL);
-    return policy;
-}
-
-static void describe(const struct decision *decision, struct buffer *out)
-{
-    const struct grants *grants = &decision->grants;
-    buffer_add_string(
-        out, decision->verdict == VERDICT_ALLOW ? "allow" : reason_info(decision->reason)->code);
-    if (decision->awaits_answer)
-        buffer_add_string(out, " so far");
-    if (decision->tunnel)
-        buffer_add_string(out, " tunnel");
-    for (const struct grant *grant = grants->items; grant < grants->items + grants->count; grant++)
-        buffer_printf(out, " %.*s%s", SLICE_ARGS(grant->secret), grant->optional ? "?" : "");
-    if (grants->count && grants->own_credential != OWN_CREDENTIAL_REPLACE)
-        buffer_add_string(out, grants->own_credential == OWN_CREDENTIAL_KEEP ? " keep" : " deny");
-}
-
-static void expect_outcome(const struct policy *policy, const struct row *row)
-{
-    struct endpoint listener = {an_address("127.0.0.1"), 3128};
-    CLEANUP(machine_free) struct machine machine = {0};
-    BUFFER_PUSH(&machine.listeners, listener);
-
-    CLEANUP(head_free_at) struct head *head = a_request(row->request);
-    CLEANUP(question_free)
-    struct question question = {.machine = &machine, .scheme = head->url.scheme};
-    struct atlas atlas = {.supposed = row->place};
-    question.atlas = &atlas;
-    struct error error;
-    bool whole_day;
-    assert_true(!row->time || clock_parse(slice_of(row->time), &question.now, &whole_day, &error));
-    assert_true(!row->profile ||
-                policy_find_profile(policy, slice_of(row->profile), &question.profile));
-    assert_true(authority_parse(head->url.authority, &question.to, &error));
-    if (!question.to.port)
-        question.to.port = scheme_port(question.scheme);
-
-    struct address address = an_address(row->address ? row->address : "::");
-    struct decision decision = {.verdict = VERDICT_DENY, .reason = REASON_BAD_REQUEST};
-    if (question.scheme == SCHEME_TCP || question_set_request(&question, head, &error))
-        policy_decide(policy, &question, row->address ? &address : NULL, &decision);
-
-    SCOPED_BUFFER(outcome);
-    CLEANUP(string_free)
-    char *label = string_format("%s at %s", row->request, address_text(address).text);
-    describe(&decision, &outcome);
-    expect_text(label, buffer_slice(&outcome), row->outcome);
-}
-
-static struct policy *compile_shuffled(const struct written_rule *rules, size_t count,
-                                       uint64_t *seed)
-{
-    size_t order[RULES_MAX] = {0};
-    assert_in_range(count, 1, RULES_MAX);
-    for (size_t i = 0; i < count; i++) {
-        size_t other = draw(seed, i + 1);
-        order[i] = order[other];
-        order[other] = i;
-    }
-
-    static const char *const kinds[] = {"allow", "ask", "deny"};
-    SCOPED_BUFFER(text);
-    for (size_t first = draw(seed, 3), k = first; k < first + 3; k++) {
-        buffer_printf(&text, "%s:\n", kinds[k % 3]);
-        for (size_t i = 0; i < count; i++)
-            if (strcmp(rules[order[i]].kind, kinds[k % 3]) == 0)
-                buffer_printf(&text, "  - %s\n", rules[order[i]].text);
-    }
-    return compile(buffer_string(&text));
-}
-
-/* Order never matters, so every table is tried on several orders of its rules. */
-static void expect_in_any_order(const struct written_rule *rules, size_t rule_count,
-                                const struct row *rows, size_t row_count)
-{
-    uint64_t seed = 3;
-    for (int round = 0; round < SHUFFLES; round++) {
-        CLEANUP(policy_release_at)
-        struct policy *policy = compile_shuffled(rules, rule_count, &seed);
-        for (size_t i = 0; i < row_count; i++)
-            expect_outcome(policy, &rows[i]);
-    }
-}
-
-#define EXPECT_IN_ANY_ORDER(rules, rows) \
-    expect_in_any_order(rules, COUNT_OF(rules), rows, COUNT_OF(rows))
+#include "tests/unit/outcomes.h"
 
 TEST(an_empty_policy_denies_everything)
 {
     static const char *const texts[] = {"", "version: 1", "allow: []", "allow:", "deny: [b.test]"};
     for (EACH(text, texts)) {
-        CLEANUP(policy_release_at) struct policy *policy = compile(*text);
+        CLEANUP(policy_release_at) struct policy *policy = a_policy(*text);
         expect_outcome(policy, &(struct row){"GET https://a.test/", "not_allowed"});
         expect_outcome(policy, &(struct row){"CONNECT a.test:443", "not_allowed"});
     }
@@ -296,7 +184,7 @@ TEST(any_number_of_rules_for_one_reading_do_not_allow_a_path)
     buffer_add_string(&text, "allow:\n");
     for (int i = 0; i < 2 * GRANTS_MAX; i++)
         buffer_printf(&text, "  - {host: a.test, path: /*, secret: key%d}\n", i);
-    CLEANUP(policy_release_at) struct policy *policy = compile(buffer_string(&text));
+    CLEANUP(policy_release_at) struct policy *policy = a_policy(buffer_string(&text));
     expect_outcome(policy, &(struct row){"GET https://a.test/a%2Fb", "path_not_allowed"});
 }
 
@@ -336,7 +224,7 @@ TEST(a_rule_holds_until_it_expires)
 TEST(the_next_expiry_is_the_first_after_now)
 {
     CLEANUP(policy_release_at)
-    struct policy *policy = compile(
+    struct policy *policy = a_policy(
         "allow: {host: a.test, expires: 1970-01-05}\ndeny: {host: b.test, expires: 1970-01-02}");
     assert_int_equal(policy_next_expiry(policy, 0), 2 * DAY);
     assert_int_equal(policy_next_expiry(policy, 2 * DAY), 5 * DAY);
@@ -346,12 +234,12 @@ TEST(the_next_expiry_is_the_first_after_now)
 TEST(a_profile_is_the_common_rules_and_its_own)
 {
     CLEANUP(policy_release_at)
-    struct policy *policy = compile("allow: [all.test]\n"
-                                    "deny: [never.test]\n"
-                                    "profiles:\n"
-                                    "  default: {allow: [default.test]}\n"
-                                    "  wide: {allow: [wide.test, never.test]}\n"
-                                    "  narrow: {deny: [all.test]}\n");
+    struct policy *policy = a_policy("allow: [all.test]\n"
+                                     "deny: [never.test]\n"
+                                     "profiles:\n"
+                                     "  default: {allow: [default.test]}\n"
+                                     "  wide: {allow: [wide.test, never.test]}\n"
+                                     "  narrow: {deny: [all.test]}\n");
     static const struct row rows[] = {
         {"GET https://all.test/", "allow"},
         {"GET https://default.test/", "allow"},
@@ -422,7 +310,7 @@ TEST(too_many_secrets_are_refused_rather_than_some_dropped)
     buffer_add_string(&text, "allow:\n");
     for (int i = 0; i <= GRANTS_MAX; i++)
         buffer_printf(&text, "  - {host: a.test, secret: key%d}\n", i);
-    CLEANUP(policy_release_at) struct policy *policy = compile(buffer_string(&text));
+    CLEANUP(policy_release_at) struct policy *policy = a_policy(buffer_string(&text));
     expect_outcome(policy, &(struct row){"GET https://a.test/", "secret_ambiguous"});
 }
 
@@ -571,101 +459,11 @@ TEST(each_of_many_rules_is_found)
     buffer_add_string(&text, "allow:\n");
     for (int i = 0; i < 2000; i += 2)
         buffer_printf(&text, i % 4 ? "  - a.h%d.test\n" : "  - '*.h%d.test'\n", i);
-    CLEANUP(policy_release_at) struct policy *policy = compile(buffer_string(&text));
+    CLEANUP(policy_release_at) struct policy *policy = a_policy(buffer_string(&text));
     for (int i = 0; i < 2000; i++) {
         CLEANUP(string_free) char *request = string_format("GET https://a.h%d.test/", i);
         expect_outcome(policy, &(struct row){request, i % 2 ? "not_allowed" : "allow"});
     }
-}
-
-TEST(a_geographic_allow_needs_each_fact_known_and_listed)
-{
-    static const struct written_rule rules[] = {
-        {"allow", "{host: c.test, countries: [de, FR]}"},
-        {"allow", "{host: n.test, asns: [64500, AS4200000000]}"},
-        {"allow", "{host: both.test, country: DE, asn: 64500}"},
-        {"allow", "{host: either.test, country: DE}"},
-        {"allow", "{host: either.test, asn: 64500}"},
-        {"allow", "{host: 11.0.0.0/8, country: DE}"},
-        {"allow", "{host: t.test:22, tunnel: true, country: DE}"},
-    };
-    static const struct row rows[] = {
-        {"GET https://c.test/", "allow"},
-        {"GET https://c.test/", "allow", "11.0.0.1", .place = {"DE"}},
-        {"GET https://c.test/", "allow", "2600::1", .place = {"FR", 7}},
-        {"GET https://c.test/", "geo_not_allowed", "11.0.0.1", .place = {"US"}},
-        {"GET https://c.test/", "geo_not_allowed", "11.0.0.1", .place = {"", 64500}},
-        {"GET https://n.test/", "allow", "11.0.0.1", .place = {"", 4200000000}},
-        {"GET https://n.test/", "geo_not_allowed", "11.0.0.1", .place = {"DE", 64501}},
-        {"GET https://n.test/", "geo_not_allowed", "11.0.0.1", .place = {"DE"}},
-        {"GET https://both.test/", "allow", "11.0.0.1", .place = {"DE", 64500}},
-        {"GET https://both.test/", "geo_not_allowed", "11.0.0.1", .place = {"DE", 64501}},
-        {"GET https://both.test/", "geo_not_allowed", "11.0.0.1", .place = {"US", 64500}},
-        {"GET https://either.test/", "allow", "11.0.0.1", .place = {"US", 64500}},
-        {"GET https://either.test/", "allow", "11.0.0.1", .place = {"DE"}},
-        {"GET https://11.0.0.1/", "allow", .place = {"DE"}},
-        {"GET https://11.0.0.1/", "geo_not_allowed"},
-        {"CONNECT t.test:22", "allow tunnel", "11.0.0.1", .place = {"DE"}},
-        {"CONNECT t.test:22", "geo_not_allowed", "11.0.0.1", .place = {"US"}},
-    };
-    EXPECT_IN_ANY_ORDER(rules, rows);
-}
-
-TEST(a_geographic_deny_or_ask_also_matches_what_cannot_be_placed)
-{
-    static const struct written_rule rules[] = {
-        {"allow", "'*.test'"},
-        {"deny", "{host: c.test, country: US}"},
-        {"deny", "{host: both.test, country: US, asn: 64500}"},
-        {"ask", "{host: held.test, country: US}"},
-        {"ask", "{host: only.held.test, country: US}"},
-    };
-    static const struct row rows[] = {
-        {"GET https://c.test/", "allow"},
-        {"GET https://c.test/", "allow", "11.0.0.1", .place = {"DE"}},
-        {"GET https://c.test/", "denied_by_rule", "11.0.0.1", .place = {"US"}},
-        {"GET https://c.test/", "denied_by_rule", "11.0.0.1"},
-        {"GET https://both.test/", "denied_by_rule", "11.0.0.1", .place = {"US"}},
-        {"GET https://both.test/", "allow", "11.0.0.1", .place = {"US", 64501}},
-        {"GET https://both.test/", "allow", "11.0.0.1", .place = {"DE"}},
-        {"GET https://held.test/", "approval_required so far"},
-        {"GET https://held.test/", "allow", "11.0.0.1", .place = {"DE"}},
-        {"GET https://held.test/", "approval_required", "11.0.0.1", .place = {"US"}},
-        {"GET https://held.test/", "approval_required", "11.0.0.1"},
-        {"GET https://only.held.test/", "geo_not_allowed", "11.0.0.1"},
-    };
-    EXPECT_IN_ANY_ORDER(rules, rows);
-}
-
-TEST(a_private_address_is_in_no_country)
-{
-    static const struct written_rule rules[] = {
-        {"allow", "{host: a.test, addresses: 10.0.0.0/8}"},
-        {"allow", "{host: b.test, addresses: 10.0.0.0/8, country: DE}"},
-        {"allow", "{host: c.test, country: DE}"},
-        {"deny", "{host: '**', country: US}"},
-    };
-    static const struct row rows[] = {
-        {"GET https://a.test/", "allow", "10.0.0.1"},
-        {"GET https://a.test/", "allow", "10.0.0.1", .place = {"US"}},
-        {"GET https://b.test/", "geo_not_allowed", "10.0.0.1", .place = {"DE"}},
-        {"GET https://c.test/", "private_address", "10.0.0.1", .place = {"DE"}},
-    };
-    EXPECT_IN_ANY_ORDER(rules, rows);
-}
-
-TEST(a_secret_goes_only_where_its_own_rule_places_the_address)
-{
-    static const struct written_rule rules[] = {
-        {"allow", "a.test"},
-        {"allow", "{host: a.test, country: DE, secret: key}"},
-    };
-    static const struct row rows[] = {
-        {"GET https://a.test/", "allow key", "11.0.0.1", .place = {"DE"}},
-        {"GET https://a.test/", "allow", "11.0.0.1", .place = {"US"}},
-        {"GET https://a.test/", "allow", "11.0.0.1"},
-    };
-    EXPECT_IN_ANY_ORDER(rules, rows);
 }
 
 int run_decision_tests(void)
@@ -697,10 +495,6 @@ int run_decision_tests(void)
         cmocka_unit_test(a_denied_get_stays_denied_with_a_body_or_an_upgrade),
         cmocka_unit_test(a_held_name_is_looked_up_only_if_its_address_could_free_it),
         cmocka_unit_test(each_of_many_rules_is_found),
-        cmocka_unit_test(a_geographic_allow_needs_each_fact_known_and_listed),
-        cmocka_unit_test(a_geographic_deny_or_ask_also_matches_what_cannot_be_placed),
-        cmocka_unit_test(a_private_address_is_in_no_country),
-        cmocka_unit_test(a_secret_goes_only_where_its_own_rule_places_the_address),
     };
     return cmocka_run_group_tests_name("decision", tests, NULL, NULL);
 }

@@ -11,7 +11,7 @@ int main(int count, char **arguments)
         run_dns_message_tests, run_stand_in_tests, run_lookalike_tests, run_diff_tests,
         run_mask_tests,        run_replay_tests,   run_petition_tests,  run_alerts_tests,
         run_audit_log_tests,   run_confine_tests,  run_locked_tests,    run_injection_tests,
-        run_hearing_tests,
+        run_hearing_tests,     run_geo_tests,
     };
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);

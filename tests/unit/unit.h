@@ -48,6 +48,7 @@ int run_confine_tests(void);
 int run_decision_tests(void);
 int run_diff_tests(void);
 int run_dns_message_tests(void);
+int run_geo_tests(void);
 int run_head_tests(void);
 int run_hearing_tests(void);
 int run_hello_tests(void);
