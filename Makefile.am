@@ -11,6 +11,7 @@ bin_PROGRAMS = eclusa
 eclusa_LDADD = libeclusa.a $(LIBRARIES_LIBS)
 eclusa_SOURCES = \
 	cli/alert.c cli/alert.h \
+	cli/announce.c cli/announce.h \
 	cli/answer.c cli/answer.h \
 	cli/application.c \
 	cli/approval.c \
@@ -46,10 +47,9 @@ eclusa_SOURCES = \
 	cli/log_verify.c \
 	cli/main.c \
 	cli/manual.c cli/manual.h \
-	cli/operate.c \
 	cli/options.c cli/options.h \
 	cli/order.c cli/order.h \
-	cli/output.c \
+	cli/output.c cli/output.h \
 	cli/passphrase.c cli/passphrase.h \
 	cli/policy.c cli/policy.h \
 	cli/policy_check.c \
@@ -64,6 +64,7 @@ eclusa_SOURCES = \
 	cli/prompt.c cli/prompt.h \
 	cli/proxy_client.c cli/proxy_client.h \
 	cli/registrar.c cli/registrar.h \
+	cli/reload.c \
 	cli/run.c cli/run.h \
 	cli/run_environment.c \
 	cli/run_explain.c \
@@ -72,11 +73,13 @@ eclusa_SOURCES = \
 	cli/screen.c cli/screen.h \
 	cli/secret.c \
 	cli/secret_import.c \
-	cli/secret_ls.c cli/secret_ls.h \
+	cli/secret_ls.c \
 	cli/secret_rekey.c \
 	cli/secret_source.c cli/secret_source.h \
 	cli/serve.c cli/serve.h \
 	cli/shelf.c cli/shelf.h \
+	cli/status.c \
+	cli/survey.c cli/survey.h \
 	cli/system_service.c cli/system_service.h \
 	cli/top.c cli/top.h \
 	cli/top_deed.c \

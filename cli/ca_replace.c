@@ -2,6 +2,7 @@
 #include "certs/describe.h"
 #include "certs/import.h"
 #include "certs/vet.h"
+#include "cli/announce.h"
 #include "cli/ca.h"
 #include "cli/prompt.h"
 #include "cli/system_service.h"

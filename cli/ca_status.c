@@ -2,6 +2,7 @@
 #include "certs/describe.h"
 #include "certs/vet.h"
 #include "cli/ca.h"
+#include "cli/survey.h"
 
 static bool wants_json;
 
@@ -80,8 +81,7 @@ static enum status status(struct invocation *invocation)
     if (!read_ca(invocation, &ca, &well))
         return STATUS_FAILED;
     CLEANUP(json_decref_at)
-    json_t *replies =
-        instances_ask(&invocation->home, "GET", ROUTE_STATUS, NULL, &invocation->error);
+    json_t *replies = survey_instances(&invocation->home, &invocation->error);
     if (!replies)
         return STATUS_FAILED;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "cli/output.h"
 #include "proxy/keeper/audit_log.h"
 #include "proxy/keeper/instance.h"
 
@@ -50,10 +51,8 @@ struct command {
 
 extern const struct command serve_command, env_command, secret_command, policy_command, ca_command,
     reload_command, status_command, run_command, sandbox_command, connect_command, doctor_command,
-    firewall_command, secret_import_command, secret_rekey_command;
-extern const struct command log_command;
-
-extern const struct command approval_command;
+    firewall_command, log_command, approval_command, secret_ls_command, secret_import_command,
+    secret_rekey_command;
 
 #define JSON_OPTION(flag)                           \
     {                                               \
@@ -65,35 +64,6 @@ extern const struct command approval_command;
     {"geo-db", "FILE", "an .mmdb file, for countries and asns", take_strings, strings, \
      .repeats = true, .is_path = true}
 // clang-format on
-
-/* Each prints one line on stdout. Whatever the arguments hold, `print_line` prints only text. */
-void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
-void print_json(const json_t *value);
-
-enum colour {
-    PLAIN = 39, /* only bold */
-    RED = 31,
-    GREEN = 32,
-    YELLOW = 33,
-};
-
-/* Prints a word, with no line ending; in colour if stdout is a terminal that wants it. */
-void print_coloured(enum colour colour, const char *word);
-
-/*
- * Posts a change to every running instance, and says which took it. Returns their replies, or NULL,
- * and sets `*all_took`.
- */
-MUST_USE json_t *tell_instances(struct invocation *invocation, const char *route,
-                                const json_t *body, bool *all_took);
-void report_replies(const struct invocation *invocation, const json_t *replies);
-
-/*
- * Records a change that has been made, and tells the instances. They are told even if the record
- * fails, since a rotation or a deny must never miss them. The caller releases `*replies`.
- */
-enum status announce(struct invocation *invocation, struct admin_record record, const char *route,
-                     const json_t *body, json_t **replies);
 
 /* The main function of the keeper's clerk. */
 int clerk_main(void);

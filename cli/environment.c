@@ -1,5 +1,6 @@
 #include "cli/environment.h"
 
+#include "cli/survey.h"
 #include "common/file.h"
 #include "common/head.h"
 #include "common/text.h"
@@ -205,7 +206,7 @@ static bool find_listener(struct invocation *invocation, const struct sandbox *s
     if (own.length)
         return authority_parse(own, proxy, error);
     CLEANUP(json_decref_at)
-    json_t *instances = instances_ask(&invocation->home, "GET", ROUTE_STATUS, NULL, error);
+    json_t *instances = survey_instances(&invocation->home, error);
     return instances &&
            authority_parse(slice_of(choose_listener(instances, quietly)), proxy, error);
 }

@@ -1,8 +1,8 @@
 /* Fills a firewall's plan from the command line's words, and from the running instances. */
 #include "cli/firewall.h"
 
+#include "cli/survey.h"
 #include "common/host.h"
-#include "proxy/keeper/instance.h"
 
 #define USUAL_PORT 3128
 #define MAC_SHAPE "xx:xx:xx:xx:xx:xx"
@@ -72,7 +72,7 @@ static void add_doors_of(struct firewall *firewall, const json_t *instance)
 bool firewall_find_doors(struct firewall *firewall, const struct home *home, struct error *error)
 {
     CLEANUP(json_decref_at)
-    json_t *instances = instances_ask(home, "GET", ROUTE_STATUS, NULL, error);
+    json_t *instances = survey_instances(home, error);
     if (!instances)
         return false;
     size_t i;

@@ -1,9 +1,10 @@
-/* Printing, for every command. */
-#include "cli/command.h"
+#include "cli/output.h"
+
 #include "common/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 void print_line(const char *format, ...)
@@ -25,11 +26,18 @@ void print_json(const json_t *value)
     putchar('\n');
 }
 
-void print_coloured(enum colour colour, const char *word)
+bool colour_is_unwanted(void)
 {
     const char *unwanted = getenv("NO_COLOR");
-    if (isatty(STDOUT_FILENO) && !(unwanted && *unwanted))
-        printf("\033[1;%dm%s\033[0m", colour, word);
+    return unwanted && *unwanted;
+}
+
+void print_coloured(enum colour colour, const char *word)
+{
+    SCOPED_BUFFER(text);
+    text_add_printable(&text, slice_of(word));
+    if (isatty(STDOUT_FILENO) && !colour_is_unwanted())
+        printf("\033[1;%dm%s\033[0m", colour, buffer_string(&text));
     else
-        fputs(word, stdout);
+        fputs(buffer_string(&text), stdout);
 }

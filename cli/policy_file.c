@@ -1,7 +1,9 @@
 #include "cli/policy_file.h"
 
 #include "cell/trail.h"
+#include "cli/announce.h"
 #include "cli/diff_print.h"
+#include "cli/survey.h"
 #include "cli/system_service.h"
 #include "common/file.h"
 #include "policy/preset.h"
@@ -34,7 +36,7 @@ static bool is_in_home(const struct policy_file *file)
 static bool is_any_run_under_way(const struct home *home)
 {
     CLEANUP(json_decref_at)
-    json_t *instances = instances_ask(home, "GET", ROUTE_STATUS, NULL, &(struct error){{0}});
+    json_t *instances = survey_instances(home, &(struct error){{0}});
     size_t i;
     const json_t *instance;
     json_array_foreach(instances, i, instance)

@@ -1,5 +1,6 @@
 #include "cli/prompt.h"
 
+#include "cli/survey.h"
 #include "common/file.h"
 #include "secrets/secret.h"
 
@@ -49,7 +50,7 @@ static bool check_terminal_is_private(const struct home *home, int fd, struct er
 {
     dev_t terminal = terminal_of(fd);
     CLEANUP(json_decref_at)
-    json_t *instances = terminal ? instances_ask(home, "GET", ROUTE_STATUS, NULL, error) : NULL;
+    json_t *instances = terminal ? survey_instances(home, error) : NULL;
     size_t i;
     const json_t *instance;
     json_array_foreach(instances, i, instance) {

@@ -1,5 +1,7 @@
 #include "cli/registrar.h"
 
+#include "cli/announce.h"
+#include "cli/survey.h"
 #include "policy/policy.h"
 
 #include <errno.h>
@@ -156,7 +158,7 @@ static bool check_undeclared(struct invocation *invocation, const char *name)
         return true;
     CLEANUP(json_decref_at) json_t *file = json_printable(sandbox->declared_in);
     CLEANUP(json_decref_at)
-    json_t *instances = instances_ask(&invocation->home, "GET", ROUTE_STATUS, NULL, &unused);
+    json_t *instances = survey_instances(&invocation->home, &unused);
     size_t i;
     const json_t *instance;
     json_array_foreach(instances, i, instance)
@@ -275,8 +277,7 @@ json_t *registrar_list(struct invocation *invocation, const char *name)
 {
     SCOPED_BUFFER(all);
     CLEANUP(json_decref_at)
-    json_t *instances =
-        instances_ask(&invocation->home, "GET", ROUTE_STATUS, NULL, &invocation->error);
+    json_t *instances = survey_instances(&invocation->home, &invocation->error);
     if (!instances || !list_stored(invocation, name, &all))
         return NULL;
     size_t i;

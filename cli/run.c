@@ -7,6 +7,7 @@
 #include "cli/passphrase.h"
 #include "cli/policy.h"
 #include "cli/serve.h"
+#include "cli/survey.h"
 #include "common/file.h"
 #include "secrets/store.h"
 
@@ -293,8 +294,7 @@ static bool stop_keeper(struct run *run)
     if (run->keeper > 0)
         waitpid(run->keeper, &status, 0);
     if (WIFSIGNALED(status)) /* its socket is still there, and asking removes it */
-        json_decref(
-            instances_ask(&run->invocation->home, "GET", ROUTE_STATUS, NULL, &(struct error){{0}}));
+        json_decref(survey_instances(&run->invocation->home, &(struct error){{0}}));
     return status == 0;
 }
 

@@ -1,5 +1,6 @@
 #include "cli/screen.h"
 
+#include "cli/output.h"
 #include "common/text.h"
 
 #define NCURSES_NOMACROS
@@ -61,8 +62,7 @@ static WINDOW **load_curses(struct error *error)
 
 static void choose_colours(void)
 {
-    const char *unwanted = getenv("NO_COLOR");
-    is_coloured = !(unwanted && *unwanted) && curses.has_colors() && curses.start_color() == OK &&
+    is_coloured = !colour_is_unwanted() && curses.has_colors() && curses.start_color() == OK &&
                   curses.use_default_colors() == OK;
     for (size_t style = 1; is_coloured && style < COUNT_OF(looks); style++)
         curses.init_pair((short)style, looks[style].colour, -1);

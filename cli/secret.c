@@ -1,6 +1,6 @@
 /* eclusa secret set and rm */
+#include "cli/announce.h"
 #include "cli/prompt.h"
-#include "cli/secret_ls.h"
 #include "cli/secret_source.h"
 #include "cli/shelf.h"
 #include "common/text.h"

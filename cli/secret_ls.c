@@ -1,5 +1,4 @@
-#include "cli/secret_ls.h"
-
+/* eclusa secret ls */
 #include "cli/shelf.h"
 #include "common/file.h"
 #include "common/head.h"

@@ -1,5 +1,7 @@
 /* eclusa secret rekey */
+#include "cli/announce.h"
 #include "cli/passphrase.h"
+#include "cli/survey.h"
 #include "cli/system_service.h"
 #include "common/file.h"
 
@@ -34,7 +36,7 @@ static bool check_options(struct error *error)
 static bool check_runs(const struct home *home, struct error *error)
 {
     CLEANUP(json_decref_at)
-    json_t *instances = instances_ask(home, "GET", ROUTE_STATUS, NULL, error);
+    json_t *instances = survey_instances(home, error);
     size_t i;
     const json_t *instance;
     json_array_foreach(instances, i, instance) {

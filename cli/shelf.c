@@ -1,5 +1,6 @@
 #include "cli/shelf.h"
 
+#include "cli/announce.h"
 #include "common/file.h"
 #include "secrets/renew.h"
 #include "secrets/store.h"

@@ -1,0 +1,10 @@
+/* What the running instances of a home say of themselves. */
+#pragma once
+
+#include "cli/command.h"
+
+/* An array of each one's status, with `error` for one that did not answer. NULL is failure. */
+MUST_USE json_t *survey_instances(const struct home *home, struct error *error);
+
+/* Prints their replies to any request, as `status --json` and `reload --json` do. */
+void survey_print_json(const struct home *home, json_t *replies);
