@@ -57,6 +57,7 @@ eclusa_SOURCES = \
 	cli/policy_edit.c \
 	cli/policy_file.c cli/policy_file.h \
 	cli/policy_import.c \
+	cli/policy_init.c \
 	cli/policy_learn.c \
 	cli/policy_lint.c \
 	cli/policy_ls.c \
@@ -68,6 +69,7 @@ eclusa_SOURCES = \
 	cli/run.c cli/run.h \
 	cli/run_environment.c \
 	cli/run_explain.c \
+	cli/run_git.c \
 	cli/sandbox.c \
 	cli/sarif.c cli/sarif.h \
 	cli/screen.c cli/screen.h \
@@ -75,6 +77,7 @@ eclusa_SOURCES = \
 	cli/secret_import.c \
 	cli/secret_ls.c \
 	cli/secret_rekey.c \
+	cli/secret_request.c cli/secret_request.h \
 	cli/secret_source.c cli/secret_source.h \
 	cli/serve.c cli/serve.h \
 	cli/shelf.c cli/shelf.h \
@@ -90,7 +93,8 @@ eclusa_SOURCES = \
 	cli/top_model.c cli/top_model.h \
 	cli/top_rows.c \
 	cli/top_view.c cli/top_view.h \
-	cli/user.c cli/user.h
+	cli/user.c cli/user.h \
+	cli/viewpoint.c cli/viewpoint.h
 
 noinst_LIBRARIES = libeclusa.a
 nodist_libeclusa_a_SOURCES = preset_texts.c

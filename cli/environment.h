@@ -30,14 +30,3 @@ void environment_add_trust(json_t *variables, const char *bundle, const char *ke
 /* For the set's own secrets, and those beneath it. */
 void environment_add_placeholders(json_t *variables, const struct secrets *secrets);
 bool environment_has_placeholder(const char *digests, struct slice value);
-
-/* How a sandbox sees the host. Each may be NULL. */
-struct viewpoint {
-    const char *proxy_host, *ca_path, *java_ca_path;
-};
-
-MUST_USE bool viewpoint_check(const struct viewpoint *viewpoint, struct error *error);
-
-/* All that a sandbox of the registry needs. The home is unlocked. NULL is failure. */
-MUST_USE json_t *environment_of(struct invocation *invocation, struct sandbox *sandbox,
-                                const struct viewpoint *viewpoint);

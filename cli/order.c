@@ -1,6 +1,6 @@
 #include "cli/order.h"
 
-#include "cli/shelf.h"
+#include "cli/secret_request.h"
 #include "secrets/store.h"
 
 static void strings_free(struct strings *strings)
@@ -66,9 +66,9 @@ static bool read_secret(struct sandbox *sandbox, const struct home *home, const 
     struct secret_change change;
     return read_strings(host_list, "hosts", &hosts, error) &&
            read_strings(variable_list, "env", &variables, error) &&
-           secret_request_read(&(struct secret_request){name, service, header, basic, hosts,
-                                                        variables, query, false},
-                               &change, error) &&
+           secret_request_read(
+               &(struct secret_request){name, service, header, basic, query, hosts, variables},
+               &change, error) &&
            secrets_apply(&sandbox->secrets, &home->keyring, &change, slice_of(text), error);
 }
 

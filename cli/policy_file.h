@@ -6,6 +6,8 @@
 #include "policy/edit.h"
 #include "policy/revision.h"
 
+#define FILE_OPTION POLICY_OPTION("the file to edit (ECLUSA_POLICY; else policy.yaml in the home)")
+
 struct policy_file {
     const struct home *home;
     struct edit edit;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "cli/environment.h"
+#include "cli/viewpoint.h"
 #include "sandbox/registry.h"
 
 #define SCOPED_REGISTRY(name, invocation) \

@@ -19,6 +19,8 @@ MUST_USE bool run_inherit(struct inheritance *inheritance, const struct view *vi
                           struct error *error);
 void inheritance_free(struct inheritance *inheritance);
 
+/* run_git.c */
+
 void run_add_git_config(struct view *view);
 
 /* run_explain.c */

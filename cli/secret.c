@@ -1,6 +1,7 @@
 /* eclusa secret set and rm */
 #include "cli/announce.h"
 #include "cli/prompt.h"
+#include "cli/secret_request.h"
 #include "cli/secret_source.h"
 #include "cli/shelf.h"
 #include "common/text.h"

@@ -6,6 +6,7 @@
 #include "common/file.h"
 #include "common/head.h"
 #include "secrets/aws_keys.h"
+#include "secrets/change.h"
 #include "secrets/lookalike.h"
 
 #include <stdlib.h>

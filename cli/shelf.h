@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cli/registrar.h"
-#include "secrets/change.h"
 
 struct shelf {
     struct secrets *secrets; /* a sandbox's have the shared ones beneath them */
@@ -24,14 +23,3 @@ void shelf_close(struct shelf *shelf);
 /* Records a saved change, and tells the instances. The caller releases `*replies`. */
 enum status shelf_announce(const struct shelf *shelf, struct invocation *invocation,
                            const char *action, const struct secret *secret, json_t **replies);
-
-/* A secret's options, as `secret set` and the admin socket take them. */
-struct secret_request {
-    const char *name, *service, *header, *basic_user;
-    struct strings hosts, variables;
-    const char *query_key;
-    bool common_placeholder;
-};
-
-MUST_USE bool secret_request_read(const struct secret_request *request,
-                                  struct secret_change *change, struct error *error);
