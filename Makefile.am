@@ -64,6 +64,7 @@ eclusa_SOURCES = \
 	cli/policy_test.c \
 	cli/prompt.c cli/prompt.h \
 	cli/proxy_client.c cli/proxy_client.h \
+	cli/record.c cli/record.h \
 	cli/registrar.c cli/registrar.h \
 	cli/reload.c \
 	cli/run.c cli/run.h \

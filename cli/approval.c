@@ -1,5 +1,6 @@
 /* eclusa approval: the requests that ask rules hold, in every running instance. */
 #include "cli/command.h"
+#include "cli/record.h"
 #include "proxy/worker/petition.h"
 
 #include <stdio.h>
@@ -11,21 +12,14 @@ static const char *term;
 
 static void add_subject(struct buffer *out, const json_t *approval)
 {
-    const char *host = json_text(approval, "host"), *scheme = json_text(approval, "scheme");
-    bool bracketed = strchr(host, ':') != NULL;
-    buffer_printf(out, "%s %s://%s%s%s:%lld%s", json_text(approval, "method"), scheme,
-                  bracketed ? "[" : "", host, bracketed ? "]" : "", json_count(approval, "port"),
-                  json_text(approval, "path"));
-    if (json_object_get(approval, "query"))
-        buffer_printf(out, "?%s", json_text(approval, "query"));
+    buffer_printf(out, "%s ", json_text(approval, "method"));
+    record_add_target(out, approval);
 }
 
 static void print_body(const json_t *approval)
 {
-    if (strcmp(json_text(approval, "scheme"), scheme_name(SCHEME_TCP)) == 0)
-        print_line(INDENT "carries    a tunnel: anything, unread");
-    else if (json_is_true(json_object_get(approval, "websocket")))
-        print_line(INDENT "carries    a WebSocket: any messages, unread");
+    if (record_carries(approval))
+        print_line(INDENT "carries    %s", record_carries(approval));
     else if (json_is_true(json_object_get(approval, "body_streamed")))
         print_line(INDENT "body       streamed, of any size");
     else if (json_count(approval, "body_bytes"))

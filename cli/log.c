@@ -3,7 +3,6 @@
 
 #include "common/file.h"
 #include "common/pattern.h"
-#include "common/reason.h"
 #include "common/text.h"
 
 #include <poll.h>
@@ -38,29 +37,6 @@ bool log_check_is_file(const struct home *home, struct error *error)
                        "journalctl -u eclusa -o cat | grep '^{'");
 }
 
-struct slice record_text(const json_t *record, const char *key)
-{
-    const json_t *value = json_object_get(record, key);
-    return json_is_string(value)
-               ? (struct slice){json_string_value(value), json_string_length(value)}
-               : SLICE("");
-}
-
-/* An `ask` that nobody approved is a refusal too. */
-bool record_is_refusal(const json_t *record)
-{
-    return slice_is(record_text(record, "decision"), "deny") ||
-           slice_is(record_text(record, "reason"), reason_info(REASON_APPROVAL_REQUIRED)->code);
-}
-
-static bool is_recent(struct slice text)
-{
-    int64_t time;
-    bool whole_day;
-    struct error ignored;
-    return clock_parse(text, &time, &whole_day, &ignored) && time >= since;
-}
-
 static bool has_host(const json_t *record)
 {
     struct host host;
@@ -77,7 +53,7 @@ static bool is_wanted(const json_t *record)
             slice_lists(record_text(record, "secret"), ',', slice_of(secret_name))) &&
            (!host_pattern.length || has_host(record)) &&
            (!wants_denied || record_is_refusal(record)) &&
-           (!since || is_recent(record_text(record, "time")));
+           (!since || time_of_text(record_text(record, "time")) >= since);
 }
 
 /* Parsing is most of the work, and the bytes of one of our lines can often rule it out. */
@@ -89,7 +65,7 @@ static bool is_surely_unwanted(struct slice line)
         !slice_cut(rest, '"', &time, &rest))
         return false;
     struct slice host = host_name(&host_pattern);
-    return (since && !is_recent(time)) ||
+    return (since && time_of_text(time) < since) ||
            (sandbox_name && !slice_contains(rest, slice_of(sandbox_name))) ||
            (secret_name && !slice_contains(rest, slice_of(secret_name))) ||
            (host.length && !slice_has(host, '*') && !slice_contains(rest, host)) ||

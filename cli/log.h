@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "common/json.h"
+#include "cli/record.h"
 #include "common/table.h"
 
 #define SUMMARY_HOSTS_MAX 10000
@@ -21,10 +21,6 @@ extern bool log_wants_json;
 /* The files that were named, or else the home's log. */
 struct log_reader log_open(const struct home *home, bool follows);
 MUST_USE bool log_check_is_file(const struct home *home, struct error *error);
-
-/* A member that is a string, NULs and all. It is empty if there is none. */
-struct slice record_text(const json_t *record, const char *key);
-bool record_is_refusal(const json_t *record);
 
 /* log_print.c: whatever a record holds, these print one line of text. */
 

@@ -1,4 +1,5 @@
 /* eclusa secret ls */
+#include "cli/record.h"
 #include "cli/shelf.h"
 #include "common/file.h"
 #include "common/head.h"
@@ -167,9 +168,8 @@ static void add_list(struct buffer *out, const json_t *list, const char *separat
 /* Appends how far a time is from now, in its largest unit, or nothing if there is no time. */
 static void add_distance(struct buffer *out, const char *text, const char *past, const char *future)
 {
-    int64_t time;
-    bool whole_day;
-    if (!clock_parse(slice_of(text), &time, &whole_day, &(struct error){{0}}))
+    int64_t time = time_of_text(slice_of(text));
+    if (!time)
         return;
     int64_t ahead = time - clock_wall(), span = ahead < 0 ? -ahead : ahead;
     int64_t unit = span >= 2 * DAY    ? DAY

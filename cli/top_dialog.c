@@ -66,7 +66,7 @@ static void add_request(struct view *view, json_t *request)
 {
     static const char in_summary[] = "method scheme host port path query";
     SCOPED_BUFFER(target);
-    rows_add_target(&target, request);
+    record_add_target(&target, request);
     dialog_add(view, "request", "%s %s", json_text(request, "method"), buffer_string(&target));
     const char *key;
     json_t *value;
@@ -80,10 +80,8 @@ static void add_approval(struct view *view, json_t *approval)
     add_request(view, approval);
     if (!*json_text(approval, "secret"))
         dialog_add(view, "secret", "none");
-    if (strcmp(json_text(approval, "scheme"), scheme_name(SCHEME_TCP)) == 0)
-        dialog_add(view, "carries", "a tunnel: anything, unread");
-    else if (json_is_true(json_object_get(approval, "websocket")))
-        dialog_add(view, "carries", "a WebSocket: any messages, unread");
+    if (record_carries(approval))
+        dialog_add(view, "carries", "%s", record_carries(approval));
     else if (!json_object_get(approval, "body_bytes") &&
              !json_object_get(approval, "body_streamed"))
         dialog_add(view, "body", "none");

@@ -25,16 +25,6 @@ double traffic_rate(const struct traffic *traffic)
     return (double)lately.requests / RATE_SECONDS;
 }
 
-int64_t record_time(const json_t *record)
-{
-    int64_t began;
-    bool whole_day;
-    struct error unused;
-    return clock_parse(slice_of(json_text(record, "time")), &began, &whole_day, &unused)
-               ? began + (uint32_t)json_count(record, "duration_ms")
-               : 0;
-}
-
 static void tally_add(struct tally *tally, const json_t *record)
 {
     uint64_t count = (uint64_t)LARGER(json_count(record, "count"), 1);

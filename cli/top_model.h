@@ -1,9 +1,8 @@
 /* What `eclusa top` knows of a home: its instances, its sandboxes, and their latest records. */
 #pragma once
 
-#include "cli/log.h"
+#include "cli/record.h"
 #include "common/clock.h"
-#include "common/json.h"
 #include "common/table.h"
 
 #define HISTORY_SECONDS 60
@@ -56,8 +55,6 @@ struct events {
 
 /* 0 is the newest. NULL past the oldest. */
 json_t *events_at(const struct events *events, size_t age);
-
-int64_t record_time(const json_t *record); /* when it was written */
 
 struct model {
     TAILQ_HEAD(, instance) instances;

@@ -183,34 +183,13 @@ static void draw_sandbox(struct pen *pen, const struct model *model, const json_
         draw_budget(pen, json_object_get(sandbox->facts, "budgets"), columns.budget);
 }
 
-/* A CONNECT's scheme is tcp, and its port most likely HTTPS's. */
-static void add_place(struct buffer *out, const json_t *request, bool is_brief)
-{
-    const char *host = json_text(request, "host");
-    long long port = json_count(request, "port");
-    bool is_plain = strcmp(json_text(request, "scheme"), "http") == 0;
-    buffer_printf(out, strchr(host, ':') ? "[%s]" : "%s", host);
-    if (port && !(is_brief && port == scheme_port(is_plain ? SCHEME_HTTP : SCHEME_HTTPS)))
-        buffer_printf(out, ":%lld", port);
-    buffer_add_string(out, json_text(request, "path"));
-    if (json_object_get(request, "query"))
-        buffer_printf(out, "?%s", json_text(request, "query"));
-}
-
-void rows_add_target(struct buffer *out, const json_t *request)
-{
-    if (*json_text(request, "scheme"))
-        buffer_printf(out, "%s://", json_text(request, "scheme"));
-    add_place(out, request, false);
-}
-
 /* Who asks for what, leaving `spare` columns after it. */
 static void draw_request(struct pen *pen, const json_t *request, enum style style, int spare)
 {
     SCOPED_BUFFER(place);
     int width = screen_width();
     const char *sandbox = json_text(request, "sandbox");
-    add_place(&place, request, true);
+    record_add_place(&place, request, true);
     pen_cell(pen, width < 60 ? -8 : -columns_for(width).name, STYLE_PLAIN,
              *sandbox ? sandbox : "-");
     if (width >= 60)
@@ -253,12 +232,10 @@ static void draw_record(struct pen *pen, const json_t *record)
 
 static void draw_approval(struct pen *pen, const struct model *model, const json_t *approval)
 {
-    int64_t expires;
-    bool whole_day, waits = model_find_approval(model, json_text(approval, "id")) != NULL;
-    struct error unused;
+    int64_t expires = time_of_text(record_text(approval, "expires"));
+    bool waits = model_find_approval(model, json_text(approval, "id")) != NULL;
     struct figure left = {"over"};
-    if (waits &&
-        clock_parse(slice_of(json_text(approval, "expires")), &expires, &whole_day, &unused))
+    if (waits && expires)
         left = figure_of("%llds left", (long long)(LARGER(expires - clock_wall(), 0) / SECOND));
     if (screen_width() >= 70)
         pen_cell(pen, -12, waits ? STYLE_WARN : STYLE_FAINT, left.text);

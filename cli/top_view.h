@@ -138,6 +138,3 @@ struct figure figure_of_count(double count);
 struct figure figure_of_rate(double rate);
 struct figure figure_of_bytes(double bytes);
 struct figure figure_of_time(int64_t time); /* of day, here */
-
-/* Appends "https://host:port/path" from a record or an approval, less what it lacks. */
-void rows_add_target(struct buffer *out, const json_t *request);
