@@ -29,7 +29,7 @@ static void print_code(const char *text)
 static void print_field(const char *label, struct buffer *text)
 {
     if (buffer_length(text)) {
-        printf("  - %s: ", label);
+        printf("  - %c%s: ", ascii_upper(label[0]), label + 1);
         print_code(buffer_string(text));
         putchar('\n');
     }
@@ -40,7 +40,7 @@ static void print_change(const json_t *diff, const json_t *change)
 {
     SCOPED_BUFFER(text);
     size_t i;
-    const json_t *risk, *example = json_object_get(change, "example");
+    const json_t *risk;
     fputs("- **", stdout);
     print_code(json_text(change, "summary"));
     puts("**");
@@ -59,26 +59,11 @@ static void print_change(const json_t *diff, const json_t *change)
         buffer_truncate(&text, 0);
     }
     for (const char *const *name = diff_lists; *name; name++) {
-        const json_t *item;
-        json_array_foreach(diff_cut_list(change, *name), i, item)
-            buffer_printf(&text, "%s%s", i ? ", " : "", json_string_value(item));
+        add_joined(&text, diff_cut_list(change, *name), ", ");
         CLEANUP(string_free) char *label = string_format("All %s", *name);
         print_field(label, &text);
     }
-    diff_add_profiles(&text, diff, change);
-    print_field("Profile", &text);
-    diff_add_rule(&text, change);
-    print_field(diff_is_of_setting(change) ? "Set at" : "Rule", &text);
-    buffer_add_string(&text, json_text(change, "reason"));
-    print_field("Reason", &text);
-    buffer_add_string(&text, json_text(change, "owner"));
-    print_field("Owner", &text);
-    if (example) {
-        diff_add_example(&text, example);
-        buffer_add_string(&text, ": ");
-        diff_add_outcomes(&text, change);
-        print_field("Example", &text);
-    }
+    diff_print_details(diff, change, print_field);
 }
 
 static void print_replay(const json_t *replay)

@@ -20,12 +20,15 @@ void diff_print_brief(const json_t *diff);
 /* diff_words.c: what both forms say. Each appends plain text, which may be from a policy. */
 void diff_add_verdict(struct buffer *out, const json_t *diff);
 void diff_add_risk(struct buffer *out, const json_t *change, const char *code);
-void diff_add_rule(struct buffer *out, const json_t *change);
 void diff_add_profiles(struct buffer *out, const json_t *diff,
                        const json_t *change); /* unless all */
 void diff_add_example(struct buffer *out, const json_t *example);
 void diff_add_outcomes(struct buffer *out, const json_t *change);
 void diff_add_replay_count(struct buffer *out, const json_t *replay);
+
+/* Gives `print` the profile, rule, reason, owner and example in turn. It empties each text. */
+void diff_print_details(const json_t *diff, const json_t *change,
+                        void (*print)(const char *label, struct buffer *text));
 
 /* The names of a change's lists, and one of them if its summary shows only some of it. */
 extern const char *const diff_lists[];
@@ -39,9 +42,3 @@ enum diff_section {
 
 enum diff_section diff_section_of(const json_t *change);
 const char *diff_section_title(enum diff_section section);
-
-/* Whether the place that a change names is a setting's, rather than a rule's. */
-static inline bool diff_is_of_setting(const json_t *change)
-{
-    return json_object_get(change, "limit") || json_object_get(change, "pause_on");
-}

@@ -46,7 +46,7 @@ static void print_change(const json_t *diff, const json_t *change)
 {
     SCOPED_BUFFER(text);
     size_t i;
-    const json_t *risk, *example = json_object_get(change, "example");
+    const json_t *risk;
     print_headline(change);
     putchar('\n');
     json_array_foreach(json_object_get(change, "risks"), i, risk) {
@@ -55,20 +55,7 @@ static void print_change(const json_t *diff, const json_t *change)
     }
     for (const char *const *name = diff_lists; *name; name++)
         print_list(*name, diff_cut_list(change, *name));
-    diff_add_profiles(&text, diff, change);
-    print_detail("profile", &text);
-    diff_add_rule(&text, change);
-    print_detail(diff_is_of_setting(change) ? "set at" : "rule", &text);
-    buffer_add_string(&text, json_text(change, "reason"));
-    print_detail("reason", &text);
-    buffer_add_string(&text, json_text(change, "owner"));
-    print_detail("owner", &text);
-    if (example) {
-        diff_add_example(&text, example);
-        buffer_add_string(&text, ": ");
-        diff_add_outcomes(&text, change);
-        print_detail("example", &text);
-    }
+    diff_print_details(diff, change, print_detail);
 }
 
 static void print_replay(const json_t *replay)

@@ -80,7 +80,7 @@ void diff_add_risk(struct buffer *out, const json_t *change, const char *code)
     }
 }
 
-void diff_add_rule(struct buffer *out, const json_t *change)
+static void add_rule(struct buffer *out, const json_t *change)
 {
     const char *name = json_text(change, "rule"), *kind = json_text(change, "rule_decision");
     CLEANUP(string_free)
@@ -149,6 +149,28 @@ void diff_add_outcomes(struct buffer *out, const json_t *change)
     add_outcome(out, json_object_get(change, "before"));
     buffer_add_string(out, " → ");
     add_outcome(out, json_object_get(change, "after"));
+}
+
+void diff_print_details(const json_t *diff, const json_t *change,
+                        void (*print)(const char *label, struct buffer *text))
+{
+    SCOPED_BUFFER(text);
+    const json_t *example = json_object_get(change, "example");
+    bool is_of_setting = json_object_get(change, "limit") || json_object_get(change, "pause_on");
+    diff_add_profiles(&text, diff, change);
+    print("profile", &text);
+    add_rule(&text, change);
+    print(is_of_setting ? "set at" : "rule", &text);
+    buffer_add_string(&text, json_text(change, "reason"));
+    print("reason", &text);
+    buffer_add_string(&text, json_text(change, "owner"));
+    print("owner", &text);
+    if (example) {
+        diff_add_example(&text, example);
+        buffer_add_string(&text, ": ");
+        diff_add_outcomes(&text, change);
+        print("example", &text);
+    }
 }
 
 void diff_add_replay_count(struct buffer *out, const json_t *replay)

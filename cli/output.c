@@ -26,6 +26,40 @@ void print_json(const json_t *value)
     putchar('\n');
 }
 
+static size_t column_width(const json_t *rows, size_t column)
+{
+    size_t i, width = 0;
+    const json_t *row;
+    json_array_foreach(rows, i, row)
+        width = LARGER(width, json_string_length(json_array_get(row, column)));
+    return width;
+}
+
+void print_table(const json_t *rows)
+{
+    SCOPED_BUFFER(widths);
+    size_t i, column;
+    const json_t *row, *cell;
+    json_array_foreach(rows, i, row) {
+        SCOPED_BUFFER(line);
+        json_array_foreach(row, column, cell) {
+            if (column == BUFFER_COUNT(&widths, int))
+                BUFFER_PUSH(&widths, (int){(int)column_width(rows, column)});
+            buffer_printf(&line, "%-*s  ", BUFFER_ITEMS(&widths, int)[column],
+                          json_string_length(cell) ? json_string_value(cell) : "-");
+        }
+        print_line("%.*s", SLICE_ARGS(slice_trim(buffer_slice(&line))));
+    }
+}
+
+void add_joined(struct buffer *out, const json_t *list, const char *separator)
+{
+    size_t i;
+    const json_t *item;
+    json_array_foreach(list, i, item)
+        buffer_printf(out, "%s%s", i ? separator : "", json_string_value(item));
+}
+
 bool colour_is_unwanted(void)
 {
     const char *unwanted = getenv("NO_COLOR");

@@ -8,6 +8,12 @@
 void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
 void print_json(const json_t *value);
 
+/* Prints an array of rows, each an array of strings, in columns. An empty string becomes "-". */
+void print_table(const json_t *rows);
+
+/* Appends the strings of an array, with `separator` between them. */
+void add_joined(struct buffer *out, const json_t *list, const char *separator);
+
 enum colour {
     PLAIN = 39, /* only bold */
     RED = 31,

@@ -1,8 +1,6 @@
 /* eclusa sandbox create, ls, pause, resume and rm */
 #include "cli/registrar.h"
 
-#include <stdio.h>
-
 static struct application application;
 static bool wants_json, wants_all;
 
@@ -33,10 +31,9 @@ static enum status create(struct invocation *invocation)
 
 static void add_words(struct buffer *out, const char *label, const json_t *words)
 {
-    size_t i;
-    const json_t *word;
-    json_array_foreach(words, i, word)
-        buffer_printf(out, "%s%s%s", i ? "," : "  ", i ? "" : label, json_string_value(word));
+    if (json_array_size(words))
+        buffer_printf(out, "  %s", label);
+    add_joined(out, words, ",");
 }
 
 static void add_details(struct buffer *out, const json_t *sandbox)
@@ -56,31 +53,25 @@ static void add_details(struct buffer *out, const json_t *sandbox)
     add_words(out, "secrets ", json_object_get(sandbox, "secrets"));
 }
 
-static void print_table(const json_t *all)
+static void print_sandboxes(const json_t *all)
 {
-    static const char *const columns[][2] = {{"name", "NAME"},
-                                             {"state", "STATE"},
-                                             {"profile", "PROFILE"},
-                                             {"group", "GROUP"},
-                                             {"expires", "EXPIRES"}};
-    size_t widths[COUNT_OF(columns)], i;
+    static const char *const keys[] = {"name", "state", "profile", "group", "expires"};
+    CLEANUP(json_decref_at)
+    json_t *rows =
+        allocated(json_pack("[[sssss]]", "NAME", "STATE", "PROFILE", "GROUP", "EXPIRES"));
+    size_t i;
     const json_t *sandbox;
-    for (size_t c = 0; c < COUNT_OF(columns); c++) {
-        widths[c] = strlen(columns[c][1]);
-        json_array_foreach(all, i, sandbox)
-            widths[c] = LARGER(widths[c], strlen(json_text(sandbox, columns[c][0])));
+    json_array_foreach(all, i, sandbox) {
+        json_t *row = allocated(json_array());
+        for (size_t k = 0; k < COUNT_OF(keys); k++)
+            json_array_append_new(row, json_printable(json_text(sandbox, keys[k])));
+        SCOPED_BUFFER(details);
+        add_details(&details, sandbox);
+        if (buffer_length(&details))
+            json_array_append_new(row, json_slice(slice_trim(buffer_slice(&details))));
+        json_array_append_new(rows, row);
     }
-
-    for (size_t row = 0; row <= json_array_size(all); row++) {
-        SCOPED_BUFFER(line);
-        sandbox = row ? json_array_get(all, row - 1) : NULL;
-        for (size_t c = 0; c < COUNT_OF(columns); c++) {
-            const char *cell = sandbox ? json_text(sandbox, columns[c][0]) : columns[c][1];
-            buffer_printf(&line, "%s%-*s", c ? "  " : "", (int)widths[c], *cell ? cell : "-");
-        }
-        add_details(&line, sandbox);
-        print_line("%.*s", SLICE_ARGS(slice_trim(buffer_slice(&line))));
-    }
+    print_table(rows);
 }
 
 static enum status ls(struct invocation *invocation)
@@ -90,7 +81,7 @@ static enum status ls(struct invocation *invocation)
     if (all && wants_json)
         print_json(all);
     else if (all)
-        print_table(all);
+        print_sandboxes(all);
     return all ? STATUS_YES : STATUS_FAILED;
 }
 

@@ -157,14 +157,6 @@ static json_t *describe_all(const struct home *home, const struct secrets *secre
     return list;
 }
 
-static void add_list(struct buffer *out, const json_t *list, const char *separator)
-{
-    size_t i;
-    const json_t *item;
-    json_array_foreach(list, i, item)
-        buffer_printf(out, "%s%s", i ? separator : "", json_string_value(item));
-}
-
 /* Appends how far a time is from now, in its largest unit, or nothing if there is no time. */
 static void add_distance(struct buffer *out, const char *text, const char *past, const char *future)
 {
@@ -210,34 +202,29 @@ static void fill_row(struct buffer *row, const json_t *secret)
     else
         buffer_add_string(&row[EXPIRES], *json_text(secret, "expires") ? "expired" : "no value");
     add_distance(&row[USED], json_text(secret, "last_used"), " ago", "in ");
-    add_list(&row[COPIES], json_object_get(secret, "sandboxes"), ",");
-    add_list(&row[ENV], json_object_get(secret, "env"), ",");
-    add_list(&row[HOSTS], json_object_get(secret, "hosts"), ", ");
+    add_joined(&row[COPIES], json_object_get(secret, "sandboxes"), ",");
+    add_joined(&row[ENV], json_object_get(secret, "env"), ",");
+    add_joined(&row[HOSTS], json_object_get(secret, "hosts"), ", ");
 }
 
-static void print_table(const json_t *secrets)
+static void print_secrets(const json_t *secrets)
 {
-    static const char *const titles[COLUMNS] = {
-        "NAME", "SOURCE", "VERSION", "AGE", "EXPIRES", "LAST USE", "OWN COPIES", "ENV", "HOSTS"};
-    size_t count = (json_array_size(secrets) + 1) * COLUMNS, widths[COLUMNS] = {0};
-    struct buffer *cells = allocate(count * sizeof *cells);
-    for (size_t i = 0; i < count; i++) {
-        if (i < COLUMNS)
-            buffer_add_string(&cells[i], titles[i]);
-        else if (i % COLUMNS == 0)
-            fill_row(&cells[i], json_array_get(secrets, i / COLUMNS - 1));
-        widths[i % COLUMNS] = LARGER(widths[i % COLUMNS], buffer_length(&cells[i]));
-    }
-    for (struct buffer *row = cells; row < cells + count; row += COLUMNS) {
-        SCOPED_BUFFER(line);
-        for (size_t i = 0; i < COLUMNS; i++) {
-            buffer_printf(&line, "%-*s", i == HOSTS ? 0 : (int)widths[i] + 2,
-                          buffer_length(&row[i]) ? buffer_string(&row[i]) : "-");
-            buffer_free(&row[i]);
+    CLEANUP(json_decref_at)
+    json_t *rows = allocated(json_pack("[[sssssssss]]", "NAME", "SOURCE", "VERSION", "AGE",
+                                       "EXPIRES", "LAST USE", "OWN COPIES", "ENV", "HOSTS"));
+    size_t i;
+    const json_t *secret;
+    json_array_foreach(secrets, i, secret) {
+        struct buffer cells[COLUMNS] = {0};
+        json_t *row = allocated(json_array());
+        fill_row(cells, secret);
+        for (struct buffer *cell = cells; cell < cells + COLUMNS; cell++) {
+            json_array_append_new(row, json_slice(buffer_slice(cell)));
+            buffer_free(cell);
         }
-        print_line("%s", buffer_string(&line));
+        json_array_append_new(rows, row);
     }
-    free(cells);
+    print_table(rows);
 }
 
 static enum status ls(struct invocation *invocation)
@@ -251,7 +238,7 @@ static enum status ls(struct invocation *invocation)
     if (wants_json)
         print_json(secrets);
     else if (json_array_size(secrets))
-        print_table(secrets);
+        print_secrets(secrets);
     else
         report("no secrets in %s%s%s%s; add one with `eclusa secret set`",
                sandbox_name ? "the sandbox " : "", sandbox_name ? sandbox_name : "",
@@ -261,7 +248,7 @@ static enum status ls(struct invocation *invocation)
     const json_t *owners;
     json_object_foreach(copies, name, owners) {
         SCOPED_BUFFER(list);
-        add_list(&list, owners, ", ");
+        add_joined(&list, owners, ", ");
         report("%s is not shared, but these sandboxes have their own: %s", name,
                buffer_string(&list));
     }
