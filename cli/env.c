@@ -10,21 +10,9 @@ enum format {
     FORMAT_JSON,
 };
 
-static enum format format;
+static struct choice format = {(const char *const[]){"sh", "docker", "json", NULL}};
 static bool wants_json;
 static struct viewpoint viewpoint;
-
-static bool take_format(const char *value, void *target, struct error *error)
-{
-    static const char *const names[] = {
-        [FORMAT_SH] = "sh", [FORMAT_DOCKER] = "docker", [FORMAT_JSON] = "json"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        *(enum format *)target = (enum format)i;
-        if (strcmp(value, names[i]) == 0)
-            return true;
-    }
-    return fail(error, "\"%s\" is not sh, docker or json", value);
-}
 
 static void print_variables(json_t *variables)
 {
@@ -33,7 +21,7 @@ static void print_variables(json_t *variables)
     json_object_foreach(variables, name, value) {
         SCOPED_BUFFER(word);
         text_add_shell_word(&word, slice_of(json_string_value(value)));
-        if (format == FORMAT_SH)
+        if (format.chosen == FORMAT_SH)
             printf("export %s=%s\n", name, buffer_string(&word));
         else
             printf("%s=%s\n", name, json_string_value(value));
@@ -51,7 +39,7 @@ static enum status env(struct invocation *invocation)
     CLEANUP(json_decref_at) json_t *variables = environment_of(invocation, sandbox, &viewpoint);
     if (!variables)
         return STATUS_FAILED;
-    if (wants_json || format == FORMAT_JSON)
+    if (wants_json || format.chosen == FORMAT_JSON)
         print_json(variables);
     else
         print_variables(variables);
@@ -59,7 +47,7 @@ static enum status env(struct invocation *invocation)
 }
 
 static struct option options[] = {
-    {"format", "sh|docker|json", "for eval, --env-file or a program", take_format, &format, "sh"},
+    {"format", "sh|docker|json", "for eval, --env-file or a program", take_choice, &format, "sh"},
     JSON_OPTION(&wants_json),
     {"proxy-host", "HOST[:PORT]", "the proxy's name as the sandbox sees it", take_string,
      &viewpoint.proxy_host},

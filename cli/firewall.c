@@ -3,25 +3,18 @@
 
 #include "cli/command.h"
 
+enum format {
+    FORMAT_NFTABLES,
+    FORMAT_DOCKER_USER,
+};
+
+static struct choice format = {(const char *const[]){"nftables", "docker-user", NULL}};
 static struct firewall plan;
-static void (*print_rules)(const struct firewall *);
 
 static bool take_interface(const char *value, void *target, struct error *error)
 {
     *(const char **)target = value;
     return firewall_check_interface(slice_of(value), error);
-}
-
-static bool take_format(const char *value, void *target, struct error *error)
-{
-    (void)target;
-    if (strcmp(value, "nftables") == 0)
-        print_rules = firewall_print_nftables;
-    else if (strcmp(value, "docker-user") == 0)
-        print_rules = firewall_print_docker_user;
-    else
-        return fail(error, "\"%s\" is not nftables or docker-user", value);
-    return true;
 }
 
 static bool take_door(const char *value, void *kind, struct error *error)
@@ -70,13 +63,16 @@ static enum status firewall(struct invocation *invocation)
     if (!buffer_length(&plan.pins))
         report("warning: a guest that can change its own address could pass for another; pin each "
                "with --guest");
-    print_rules(&plan);
+    if (format.chosen == FORMAT_NFTABLES)
+        firewall_print_nftables(&plan);
+    else
+        firewall_print_docker_user(&plan);
     return STATUS_YES;
 }
 
 static struct option options[] = {
     {"bridge", "NAME", "the bridge that the sandboxes are on", take_interface, &plan.bridge},
-    {"format", "FORMAT", "nftables for `nft -f`, or docker-user for `sh`", take_format, NULL,
+    {"format", "FORMAT", "nftables for `nft -f`, or docker-user for `sh`", take_choice, &format,
      "nftables"},
     {"listen", "ADDR:PORT", "a proxy listener that guests may reach", take_door,
      &(enum door_kind){DOOR_PROXY}, .repeats = true},

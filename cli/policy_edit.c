@@ -4,8 +4,15 @@
 #include "common/pattern.h"
 #include "policy/preset.h"
 
+#include <limits.h>
+
+#define EVERY_SECTION UINT_MAX
+
+static const char *const sections[] = {"include", "allow", "ask", "deny", NULL};
+
+static struct choice from = {sections, EVERY_SECTION};
 static struct strings hosts, methods, paths, addresses;
-static const char *secret, *reason, *owner, *rule_name, *from;
+static const char *secret, *reason, *owner, *rule_name;
 static int64_t lifetime;
 static bool tunnel, ignored, keeps_profiles;
 
@@ -190,12 +197,11 @@ static enum status include(struct invocation *invocation)
 static bool remove_word(struct policy_file *file, const char *word, struct buffer *report_lines,
                         struct error *error)
 {
-    static const char *const sections[] = {"include", "allow", "ask", "deny"};
     CLEANUP(string_free) char *path = path_from_policy(file, word);
     const char *first = NULL;
-    for (size_t i = 0; i < COUNT_OF(sections); i++) {
+    for (size_t i = 0; sections[i]; i++) {
         bool removed = false;
-        if (from && strcmp(from, sections[i]) != 0)
+        if (from.chosen != EVERY_SECTION && from.chosen != i)
             continue;
         if (!edit_remove(&file->edit, sections[i], slice_of(word), &removed, error) ||
             (i == 0 && !removed &&
@@ -299,7 +305,7 @@ const struct command policy_rm_command = {
         "A host is removed from every rule that names it as written. Others may still allow it.",
     .example = "eclusa policy rm sentry.io",
     .options = (struct option[]){{"from", "LIST", "only from allow, ask, deny or include",
-                                  take_string, &from},
+                                  take_choice, &from},
                                  {"resource", "HOST", NULL, take_list, &hosts, .repeats = true},
                                  WHERE_OPTIONS,
                                  {0}},

@@ -56,6 +56,7 @@ def test_version_is_one_line(eclusa):
     ("serve --policy", "needs a value"),
     ("serve --policy a --policy b", "one value"),
     ("env --policy x", "unknown option --policy"),
+    ("policy rm a.test --from alow", "include, allow, ask or deny"),
     ("policy check", "URL"),
     ("policy check ftp://api.test/", "https://"),
     ("policy check --policy missing.yaml https://api.test/", "missing.yaml"),

@@ -187,7 +187,7 @@ def original_destination(sock):
     (["br0", "--port-prefix", "tap*"], "cannot name an interface"),
     (["br0", "--port-prefix", "p" * 15], "at most 14"),
     (["br0", "--port-prefix", "tap", "--guest", "veth0=10.0.0.2"], "does not start with"),
-    (["br0", "--format", "pf"], "not nftables or docker-user"),
+    (["br0", "--format", "pf"], "nftables or docker-user"),
     (["br0", "--listen", "proxy.test:3128"], "not an address and a port"),
     (["br0", "--listen", "unix:eclusa.sock"], "not an address and a port"),
     (["br0", "--transparent", "10.0.0.1:0"], "not an address and a port"),
