@@ -102,6 +102,8 @@ static struct reply answer(struct slice method, struct slice path, struct slice 
         return create(body);
 
     bool halted = slice_is(path, ROUTE_PAUSE_ALL);
+    if (!halted && !slice_is(path, ROUTE_RESUME_ALL))
+        return refuse_route(OUTCOME_MISSING);
     enum outcome outcome = registrar_halt(&invocation, halted);
     return outcome == OUTCOME_DONE ? (struct reply){outcome, json_pack("{sb}", "paused", halted)}
                                    : refusal(outcome);

@@ -1,7 +1,6 @@
 /* eclusa connect */
 #include "cli/command.h"
 #include "cli/proxy_client.h"
-#include "common/file.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -3,7 +3,6 @@
 #include "common/file.h"
 #include "policy/yaml.h"
 
-#include <fcntl.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -2,8 +2,6 @@
 #include "cli/log.h"
 #include "cli/log_check.h"
 
-#include <stdio.h>
-
 static struct check_wishes wishes;
 
 static void print_remarks(const json_t *remarks, enum colour colour)

@@ -107,7 +107,7 @@ bool options_take(struct option *const *tables, char ***arguments, struct error 
         return fail(error, "\"%s\" can be given only in the --config file", option->name);
     if (value && !option->value)
         return fail(error, "--%s takes no value", option->name);
-    if (!value && option->value && !value_is_optional(option)) {
+    if (!value && option_needs_value(option)) {
         if (!**arguments)
             return fail(error, "--%s needs a value: %s", option->name, option->value);
         value = *(*arguments)++;
@@ -138,7 +138,7 @@ static bool apply_node(struct option *option, const struct node *node, struct er
     bool flag;
     if (!node_expect_text(node, "a value", error))
         return false;
-    if ((!option->value || value_is_optional(option)) && node_to_bool(node, &flag, error))
+    if (!option_needs_value(option) && node_to_bool(node, &flag, error))
         return !flag || apply(option, NULL, error);
     return option->value &&
            (apply(option, keep_value(option, node), error) || fail_here(node, error));

@@ -2,8 +2,6 @@
 #include "cli/policy.h"
 #include "common/clock.h"
 
-#include <stdio.h>
-
 static bool wants_json;
 
 static void add_conditions(json_t *object, const struct policy *policy, const struct rule *rule)

@@ -9,6 +9,7 @@
 #include "cli/serve.h"
 #include "cli/survey.h"
 #include "common/file.h"
+#include "common/log_files.h"
 #include "secrets/store.h"
 
 #include <fcntl.h>
@@ -176,7 +177,7 @@ static bool check_passphrase_is_apart(struct slice paths, struct error *error)
     for (struct slice path; slice_cut(paths, '\0', &path, &paths);)
         for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
             if (stat(path.data, &file) == 0 && fstat(fd, &stdio) == 0 &&
-                file.st_dev == stdio.st_dev && file.st_ino == stdio.st_ino)
+                is_same_file(&file, &stdio))
                 return fail(error,
                             "descriptor %d is the command's, so it cannot hold the passphrase", fd);
     return true;

@@ -69,6 +69,12 @@ static struct key_file wish_after(const struct master_key *old)
     return old->file;
 }
 
+static void report_new_key(const struct home *home, const struct master_key *key)
+{
+    report("%s has a new master key, which %s %s; back that file up", home->directory,
+           descriptions[key->file.way], key->path);
+}
+
 /* The key's file goes first: from then on it opens the home under either key. */
 static bool replace(struct home *home, struct master_key *old, struct error *error)
 {
@@ -87,8 +93,7 @@ static bool replace(struct home *home, struct master_key *old, struct error *err
                            "--finish` is still to do",
                            path);
 
-    report("%s has a new master key, which %s %s; back that file up", home->directory,
-           descriptions[next.file.way], path);
+    report_new_key(home, &next);
     if (new_key_file)
         report("name it from now on, with --key-file or ECLUSA_KEY_FILE");
     else if (!is_first)
@@ -111,8 +116,7 @@ static bool replace_for_service(struct home *home, struct master_key *old, struc
                            "%s has the new key and the old, but `eclusa secret rekey --finish` is "
                            "still to do",
                            next.path);
-    report("%s has a new master key, which %s %s; back that file up", home->directory,
-           descriptions[next.file.way], next.path);
+    report_new_key(home, &next);
     if (next.file.way != KEY_PLAIN)
         report("the service needs it at its next start; give it to the unit, as install.md shows");
     return true;

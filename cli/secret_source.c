@@ -121,8 +121,8 @@ bool source_read_url(const char *option, const char *text, struct buffer *out, s
         !authority_parse_or(url.authority, scheme_port(url.scheme), &at, error) ||
         !slice_is_made_of(url.target, "-._~%!$&'()*+,;=:@/?"))
         return fail(error, "--%s takes a URL, with no user or password in it", option);
-    bool is_local = strcmp(at.host.name, "localhost") == 0 || strcmp(at.host.name, "::1") == 0 ||
-                    (at.host.literal && strncmp(at.host.name, "127.", 4) == 0);
+    bool is_local = at.host.literal ? address_is_loopback(at.host.address)
+                                    : strcmp(at.host.name, "localhost") == 0;
     if (url.scheme != SCHEME_HTTPS && !(url.scheme == SCHEME_HTTP && is_local))
         return fail(error, "--%s needs https, unless it is on loopback", option);
     buffer_printf(out, "%s://", scheme_name(url.scheme));

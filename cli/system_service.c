@@ -5,6 +5,7 @@
 #include "cli/policy.h"
 #include "cli/user.h"
 #include "common/file.h"
+#include "common/log_files.h"
 #include "policy/preset.h"
 #include "policy/yaml.h"
 
@@ -43,7 +44,7 @@ static bool is_services_home(const char *directory)
     struct stat named, own;
     return strcmp(directory, SERVICE_HOME) == 0 ||
            (stat(directory, &named) == 0 && stat(SERVICE_HOME, &own) == 0 &&
-            named.st_dev == own.st_dev && named.st_ino == own.st_ino);
+            is_same_file(&named, &own));
 }
 
 static const char *named_home(const char *directory)

@@ -3,10 +3,8 @@
 #include "cli/policy.h"
 #include "cli/top_gather.h"
 #include "cli/top_view.h"
-#include "common/file.h"
 #include "common/text.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
 #include <signal.h>
