@@ -62,8 +62,7 @@ bool take_alert_burst(const char *value, void *target, struct error *error)
            fail(error, "expected a number and a period, such as 20/min, or unlimited");
 }
 
-/* One row for each destination that has been given a test, and each instance that is unreachable.
- */
+/* A row for each destination that has been given a test, and for each unreachable instance. */
 static json_t *list_tests(const json_t *replies)
 {
     json_t *rows = allocated(json_array()), *reply, *destination;

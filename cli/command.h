@@ -34,7 +34,8 @@ enum as_root {
 struct command {
     const char *name;
     const char *summary;
-    const struct command *const *subcommands; /* ends with NULL; a group has nothing below */
+    const struct command *const
+        *subcommands; /* ends with NULL; a command with these has no operands */
 
     const char *operands; /* as the help shows them */
     size_t operands_min, operands_max;

@@ -9,8 +9,7 @@ struct diff_counts {
 
 struct diff_counts diff_count(const json_t *diff);
 
-/* "old" and "new" name the two policies, and "replay" is what `replay_traffic` gave, if anything.
- */
+/* The caller adds the policies' names as "old" and "new", and any `replay_traffic` as "replay". */
 void diff_print_text(const json_t *diff);
 void diff_print_markdown(const json_t *diff);
 
@@ -20,11 +19,12 @@ void diff_print_brief(const json_t *diff);
 /* diff_words.c: what both forms say. Each appends plain text, which may be from a policy. */
 void diff_add_verdict(struct buffer *out, const json_t *diff);
 void diff_add_risk(struct buffer *out, const json_t *change, const char *code);
-void diff_add_profiles(struct buffer *out, const json_t *diff,
-                       const json_t *change); /* unless all */
 void diff_add_example(struct buffer *out, const json_t *example);
 void diff_add_outcomes(struct buffer *out, const json_t *change);
 void diff_add_replay_count(struct buffer *out, const json_t *replay);
+
+/* Nothing, if the change holds in every profile. */
+void diff_add_profiles(struct buffer *out, const json_t *diff, const json_t *change);
 
 /* Gives `print` the profile, rule, reason, owner and example in turn. It empties each text. */
 void diff_print_details(const json_t *diff, const json_t *change,

@@ -76,8 +76,7 @@ static void check_route(const struct examination *examination, const char *targe
                     "%s can be reached directly, past the proxy", target);
 }
 
-/* The stub's answer ends with the stand-in address. A real server says that there is no such name.
- */
+/* The stub's answer ends with a stand-in address. A real server knows no such name. */
 static void check_dns(const struct examination *examination, const char *target)
 {
     struct authority to = doctor_target(target, DNS_PORT);

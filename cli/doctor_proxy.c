@@ -29,8 +29,7 @@ static bool tls_next_byte(void *tls, char *byte)
     return SSL_read(tls, byte, 1) == 1;
 }
 
-/* The leaf is judged apart, so that a missing CA does not hide the other results. Nothing is at
- * stake. */
+/* It sends nothing private, so the leaf is verified later: a missing CA hides no other result. */
 static void get_over_tls(int fd, const struct authority *to, struct visit *visit)
 {
     CLEANUP(SSL_CTX_free_at) SSL_CTX *context = allocated(SSL_CTX_new(TLS_client_method()));

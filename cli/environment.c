@@ -28,8 +28,7 @@ const char *const bundle_variables[] = {
 static const struct {
     const char *name, *value;
 } fixed_variables[] = {
-    /* Some clients match only "[::1]". Python's httpx fails on it, and reads the lower-case name.
-     */
+    /* Some clients match only "[::1]". httpx fails on it, and reads the lower-case name. */
     {"no_proxy", "localhost,127.0.0.1,::1"},
     {"NO_PROXY", "localhost,127.0.0.1,::1,[::1]"},
     {"NODE_USE_ENV_PROXY", "1"},

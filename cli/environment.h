@@ -3,8 +3,7 @@
 
 #include "cli/command.h"
 
-/* Holds a short digest of each placeholder, so that `eclusa doctor` can tell them from real keys.
- */
+/* A short digest of each placeholder, by which `doctor` and `secret import` know it from a key. */
 #define PLACEHOLDERS_VARIABLE "ECLUSA_PLACEHOLDERS"
 
 /* Names the proxy where the usual variables do not, for `eclusa doctor` and `eclusa connect`. */

@@ -7,8 +7,7 @@
 #define DELETE '\x7f'
 #define DIGEST_SHOWN 12
 
-/* What has a place of its own on the line, or is only in the JSON. All else follows as KEY=VALUE.
- */
+/* What has its own place on the line, or is only in the JSON. All else follows as KEY=VALUE. */
 #define PLACED "time,kind,sandbox,decision,action,method,scheme,host,port,path,status,reason"
 #define UNSHOWN \
     "seq,id,chain,begins,follows,unchained,unchained_digest,client,profile,address,secret_version"

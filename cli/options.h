@@ -22,7 +22,7 @@ struct option {
     bool (*take_node)(const struct node *, struct error *); /* for a key that is no option */
 };
 
-/* One of some words.  */
+/* One of some words, in any letter case. */
 struct choice {
     const char *const *words; /* ends with NULL */
     unsigned chosen;

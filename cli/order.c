@@ -58,8 +58,7 @@ static bool read_secret(struct sandbox *sandbox, const struct home *home, const 
                                 "query", &query, "hosts", &host_list, "env", &variable_list) != 0)
         return fail(error,
                     "the secret %s is its value, or an object with \"value\" and any of \"hosts\", "
-                    "\"header\", "
-                    "\"basic\", \"query\", \"env\" and \"service\"",
+                    "\"header\", \"basic\", \"query\", \"env\" and \"service\"",
                     name);
 
     CLEANUP(strings_free) struct strings hosts = {0}, variables = {0};

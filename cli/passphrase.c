@@ -51,7 +51,7 @@ static bool read_named(const char *file, const char *descriptor, struct buffer *
                        struct error *error)
 {
     int fd = file ? open(file, O_RDONLY | O_CLOEXEC) : descriptor_named(descriptor);
-    if (fd < 0) /* nor is the file's name repeated */
+    if (fd < 0) /* the name is not repeated, since it may be the passphrase itself */
         return fail_errno(error, "cannot open the passphrase's file");
     if (isatty(fd))
         return fail(error, "a terminal would show the passphrase; name no file or descriptor");

@@ -22,10 +22,9 @@ extern const char *policy_given, *profile_given;
 MUST_USE struct policy *load_policy(const char *source, const char *supplement, uint32_t *profile,
                                     struct error *error);
 
-/* An array of the rules that hold in a profile, or of all if that is NULL; and one of them as text.
- */
+/* An array of the rules that hold in a profile, or of all if that is NULL. */
 json_t *describe_rules(const struct policy *policy, const uint32_t *profile);
-void print_rule(const json_t *rule);
+void print_rule(const json_t *rule); /* one of those */
 
 /* Prints the word, with no line ending. */
 void print_verdict(enum verdict verdict);

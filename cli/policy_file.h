@@ -1,5 +1,4 @@
-/* The policy file that an editing command works on: read under a lock, checked, saved, announced.
- */
+/* The policy file that a command edits: read under a lock, checked, saved and announced. */
 #pragma once
 
 #include "cli/policy.h"
@@ -16,7 +15,7 @@ struct policy_file {
     char *real_path; /* with links followed: this is what is replaced */
     int lock, home_lock;
     bool existed;
-    bool in_reach;                  /* perhaps, of the command of a run that is under way */
+    bool in_reach;                  /* a run that is under way may be able to see it */
     struct policy *policy, *former; /* once it is saved; the second is NULL if it did not load */
 };
 
@@ -31,7 +30,6 @@ void policy_file_start_over(struct policy_file *file, const char *preset);
 /* Writes the text, if it is a valid policy. */
 MUST_USE bool policy_file_save(struct policy_file *file, struct error *error);
 
-/* Records the saved change as `action`, puts it in force where the file is read, and shows it.
- */
+/* Records the saved change as `action`, puts it in force where the file is read, and shows it. */
 enum status policy_file_announce(struct policy_file *file, struct invocation *invocation,
                                  const char *action);

@@ -49,8 +49,7 @@ MUST_USE enum outcome registrar_act(struct invocation *invocation, const char *n
                                     const char *action);
 MUST_USE enum outcome registrar_halt(struct invocation *invocation, bool halted);
 
-/* Records a change to one sandbox's file, and tells the instances. The caller releases `*replies`.
- */
+/* `announce`, for a change to one sandbox's file. */
 enum status registrar_announce(struct invocation *invocation, struct admin_record record,
                                json_t **replies);
 

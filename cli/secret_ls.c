@@ -72,8 +72,7 @@ static json_t *find_copies(const struct home *home)
     return copies;
 }
 
-/* Returns how many secrets the record is the last use of. A sandbox's own copy is another secret.
- */
+/* Returns how many secrets the record is the last use of. A sandbox's own copy counts apart. */
 static size_t note_use(json_t *by_name, struct slice line)
 {
     CLEANUP(json_decref_at) json_t *record = json_loadb(line.data, line.length, 0, NULL);

@@ -42,11 +42,10 @@ static bool take_exception(const char *value, void *target, struct error *error)
     return parent_add_exception(target, slice_of(value), error);
 }
 
-#define TIMEOUT(field, usual, help)                                                            \
-    {                                                                                          \
-#field "-timeout", "TIME", help, take_duration, &proxy_settings.worker.timeouts.field, \
-            usual                                                                              \
-    }
+// clang-format off
+#define TIMEOUT(field, usual, help) \
+    {#field "-timeout", "TIME", help, take_duration, &proxy_settings.worker.timeouts.field, usual}
+// clang-format on
 
 struct option proxy_options[] = {
     {"policy", "FILE", "a file or a preset (ECLUSA_POLICY; else the home's, or balanced)",

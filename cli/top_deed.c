@@ -1,5 +1,4 @@
-/* Does what has been confirmed. It may wait for locks and other instances, so nobody waits for it.
- */
+/* Does what has been confirmed, in the background, since it may wait for locks and instances. */
 #include "cli/policy.h"
 #include "cli/top_gather.h"
 #include "cli/top_view.h"
