@@ -55,6 +55,11 @@ static bool check_terminal_is_private(const struct home *home, int fd, struct er
     const json_t *instance;
     json_array_foreach(instances, i, instance) {
         const json_t *run = json_object_get(instance, "run");
+        if (survey_is_silent_run(home, instance))
+            return fail(error,
+                        "run %lld does not answer, and may share this terminal; end it, or give "
+                        "the value without a prompt",
+                        json_count(instance, "pid"));
         if ((dev_t)json_count(run, "terminal") == terminal)
             return fail(
                 error,

@@ -1,7 +1,10 @@
 """What all commands have in common: help, exit statuses, errors and default places."""
+import contextlib
 import os
 import pty
 import re
+import select
+import socket
 import subprocess
 
 import pytest
@@ -148,3 +151,36 @@ def test_the_policy_is_the_option_the_variable_the_homes_or_balanced(eclusa):
     eclusa.environment["ECLUSA_POLICY"] = "variable.yaml"
     assert allows("variable.test") and not allows("home.test")
     assert allows("option.test", "--policy", "option.yaml")
+
+
+@contextlib.contextmanager
+def beside_a_mute_instance(eclusa, name, *arguments, **options):
+    """Starts a command, and hangs up on its first question to an instance with this socket."""
+    eclusa.run("ca", "cert")
+    (eclusa.home / "instances").mkdir(exist_ok=True)
+    with socket.socket(socket.AF_UNIX) as mute:
+        with contextlib.chdir(eclusa.home / "instances"):  # the whole path may be too long
+            mute.bind(name)
+        mute.listen()
+        mute.settimeout(PATIENCE)
+        with eclusa.start(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                          **options) as process:
+            try:
+                mute.accept()[0].close()
+                yield process
+            finally:
+                process.kill()
+
+
+@pytest.mark.parametrize("name, words", [("run-7-0.sock", b"run 7 does not answer"),
+                                         ("7-0.sock", b"Value for anthropic (hidden)")])
+def test_a_prompt_is_refused_while_a_run_has_not_said_which_terminal_it_has(eclusa, name, words):
+    keyboard, terminal = pty.openpty()
+
+    with beside_a_mute_instance(eclusa, name, "secret", "set", "anthropic",
+                                stdin=terminal) as process:
+        assert select.select([process.stderr], [], [], PATIENCE)[0]
+        assert words in process.stderr.read1()
+
+    os.close(keyboard)
+    os.close(terminal)
