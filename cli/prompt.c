@@ -1,6 +1,7 @@
 #include "cli/prompt.h"
 
 #include "cli/survey.h"
+#include "cli/system_service.h"
 #include "common/file.h"
 #include "secrets/secret.h"
 
@@ -48,6 +49,9 @@ static void show_typing(void)
 /* A sandbox that runs in the background, or is stopped, can still read its terminal. */
 static bool check_terminal_is_private(const struct home *home, int fd, struct error *error)
 {
+    /* The service has no runs, and root follows no name in its home. */
+    if (system_service_is_chosen() && geteuid() == 0)
+        return true;
     dev_t terminal = terminal_of(fd);
     CLEANUP(json_decref_at)
     json_t *instances = terminal ? survey_instances(home, error) : NULL;

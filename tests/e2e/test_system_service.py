@@ -274,6 +274,19 @@ def test_root_follows_no_link_that_the_services_user_could_have_made(sudo, name,
     assert "Permission denied" in result.stderr and "private.test" not in result.stdout
 
 
+def test_roots_prompt_follows_no_link_that_the_services_user_could_have_made(sudo):
+    needs("tmux", "bash")
+    roots = sudo.folder / "another.sock"
+    roots.touch()
+    (HOME / "instances").symlink_to(sudo.folder)
+
+    with contextlib.closing(Tmux(sudo.folder, sudo.environment)) as terminal:
+        terminal.start("secret", "rekey", "--passphrase")
+        terminal.line("New passphrase")
+
+    assert roots.exists()
+
+
 @pytest.mark.parametrize("name", [".", "serve.yaml", "master.key"])
 @pytest.mark.parametrize("spoil", [["chown", "eclusa"], ["chmod", "o+w"]], ids=" ".join)
 def test_root_trusts_no_configuration_that_the_services_user_can_change(sudo, name, spoil):
