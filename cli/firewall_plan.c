@@ -75,6 +75,7 @@ bool firewall_find_doors(struct firewall *firewall, const struct home *home, str
     json_t *instances = survey_instances(home, error);
     if (!instances)
         return false;
+    survey_leave_out_silent(instances);
     size_t i;
     const json_t *instance;
     json_array_foreach(instances, i, instance)

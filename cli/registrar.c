@@ -280,6 +280,8 @@ json_t *registrar_list(struct invocation *invocation, const char *name)
     json_t *instances = survey_instances(&invocation->home, &invocation->error);
     if (!instances || !list_stored(invocation, name, &all))
         return NULL;
+    if (!invocation->quiet)
+        survey_leave_out_silent(instances);
     size_t i;
     json_t *instance;
     json_array_foreach(instances, i, instance) {

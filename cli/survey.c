@@ -9,6 +9,18 @@ json_t *survey_instances(const struct home *home, struct error *error)
     return instances_ask(home, "GET", ROUTE_STATUS, NULL, error);
 }
 
+void survey_leave_out_silent(json_t *instances)
+{
+    for (size_t i = json_array_size(instances); i--;) {
+        const json_t *instance = json_array_get(instances, i);
+        if (!json_object_get(instance, "error"))
+            continue;
+        report("warning: instance %lld is left out: %s", json_count(instance, "pid"),
+               json_text(instance, "message"));
+        json_array_remove(instances, i);
+    }
+}
+
 /* Only the name of its socket can say that it is a run. */
 bool survey_is_silent_run(const struct home *home, const json_t *instance)
 {

@@ -57,6 +57,8 @@ static bool find_listener(struct invocation *invocation, const struct sandbox *s
         return authority_parse(own, proxy, error);
     CLEANUP(json_decref_at)
     json_t *instances = survey_instances(&invocation->home, error);
+    if (!quietly)
+        survey_leave_out_silent(instances);
     return instances &&
            authority_parse(slice_of(choose_listener(instances, quietly)), proxy, error);
 }

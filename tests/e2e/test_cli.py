@@ -184,3 +184,12 @@ def test_a_prompt_is_refused_while_a_run_has_not_said_which_terminal_it_has(eclu
 
     os.close(keyboard)
     os.close(terminal)
+
+
+@pytest.mark.parametrize("command", ["sandbox ls", "env", "firewall br0"])
+def test_an_instance_that_does_not_answer_is_not_left_out_in_silence(eclusa, command):
+    with beside_a_mute_instance(eclusa, "run-7-0.sock", *command.split()) as process:
+        printed, said = process.communicate(timeout=PATIENCE)
+
+    assert b"instance 7 is left out: " in said
+    assert printed and process.returncode == 0
