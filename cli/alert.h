@@ -12,7 +12,7 @@ bool take_alert_burst(const char *value, void *target, struct error *error);
 // clang-format off
 #define ALERT_OPTIONS(settings) \
     {"alert-webhook-file", "FILE", "post alerts, as JSON for Slack, to the URL in this file", \
-     take_alert_webhook_file, settings, .is_path = true}, \
+     take_alert_webhook_file, settings, .find_path = path_is_whole}, \
     {"alert-webhook", "URL", "the same, with the URL where `ps` can show it", \
      take_alert_webhook, settings}, \
     {"alert-command", "CMD", "give alerts to this, as JSON on stdin; no shell runs it", \

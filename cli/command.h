@@ -63,7 +63,7 @@ extern const struct command serve_command, env_command, secret_command, policy_c
 // clang-format off
 #define GEO_DB_OPTION(strings) \
     {"geo-db", "FILE", "an .mmdb file, for countries and asns", take_strings, strings, \
-     .repeats = true, .is_path = true}
+     .repeats = true, .find_path = path_is_whole}
 // clang-format on
 
 /* The main function of the keeper's clerk. */

@@ -26,11 +26,11 @@ static bool wants_help, wants_version;
 
 static struct option common_options[] = {
     {"home", "DIR", "where the store, the CA and the log are (ECLUSA_HOME)", take_string,
-     &home_directory, .is_path = true},
+     &home_directory, .find_path = path_is_whole},
     {"key-file", "FILE", "the master key (ECLUSA_KEY_FILE)", take_string, &master_key_file,
-     .is_path = true},
+     .find_path = path_is_whole},
     {"passphrase-file", "FILE", "its passphrase, if it has one (" PASSPHRASE_VARIABLE ")",
-     take_string, &usual_passphrase.file, .is_path = true},
+     take_string, &usual_passphrase.file, .find_path = path_is_whole},
     {"passphrase-fd", "N", "the same, from a descriptor", take_descriptor,
      &usual_passphrase.descriptor, .command_line_only = true},
     {0},

@@ -2,7 +2,6 @@
 
 #include "common/file.h"
 #include "common/text.h"
-#include "policy/preset.h"
 #include "policy/yaml.h"
 
 #include <stdio.h>
@@ -115,20 +114,19 @@ bool options_take(struct option *const *tables, char ***arguments, struct error 
     return apply(option, value, error);
 }
 
+const char *path_is_whole(const char *value)
+{
+    return value;
+}
+
 /* Returns a copy that is never freed, as a command line's words are not. */
 static const char *keep_value(const struct option *option, const struct node *node)
 {
     static struct strings kept;
-    struct slice text = node->text, before, path = text;
-    bool is_path = option->is_path && !slice_is(text, "-") && !preset_find(text);
-    if (slice_skip(&path, SLICE("unix:")))
-        is_path = true;
-    else if (!slice_cut(text, '=', &before, &path) || slice_has(before, '/'))
-        path = text;
-
-    CLEANUP(string_free) char *moved = is_path ? path_beside(node->file, path.data) : NULL;
-    char *value = string_format("%.*s%s", (int)(text.length - path.length), text.data,
-                                moved ? moved : path.data);
+    const char *text = node->text.data, *path = option->find_path ? option->find_path(text) : NULL;
+    CLEANUP(string_free) char *moved = path ? path_beside(node->file, path) : NULL;
+    char *value = path ? string_format("%.*s%s", (int)(path - text), text, moved)
+                       : slice_to_string(node->text);
     take_strings(value, &kept, &(struct error){{0}});
     return value;
 }

@@ -16,11 +16,15 @@ struct option {
     const char *fallback; /* taken if the option is not given */
     char letter;
     bool repeats;
-    bool is_path; /* in a configuration file, it is relative to that file */
     bool command_line_only;
     bool given;
+
+    /* Where a value's path begins, or NULL. In a configuration file it is relative to the file. */
+    const char *(*find_path)(const char *value);
     bool (*take_node)(const struct node *, struct error *); /* for a key that is no option */
 };
+
+const char *path_is_whole(const char *value); /* the usual `find_path` */
 
 /* One of some words, in any letter case. */
 struct choice {

@@ -4,6 +4,7 @@
 #include "cli/alert.h"
 #include "cli/declared.h"
 #include "cli/user.h"
+#include "policy/preset.h"
 
 #include <sched.h>
 
@@ -42,6 +43,22 @@ static bool take_exception(const char *value, void *target, struct error *error)
     return parent_add_exception(target, slice_of(value), error);
 }
 
+static const char *path_unless_preset(const char *value)
+{
+    return preset_find(slice_of(value)) ? NULL : value;
+}
+
+static const char *path_unless_stdout(const char *value)
+{
+    return strcmp(value, AUDIT_TO_STDOUT) == 0 ? NULL : value;
+}
+
+static const char *path_of_socket(const char *value)
+{
+    struct slice path = slice_of(value);
+    return slice_skip(&path, SLICE(UNIX_PREFIX)) && path.length ? path.data : NULL;
+}
+
 // clang-format off
 #define TIMEOUT(field, usual, help) \
     {#field "-timeout", "TIME", help, take_duration, &proxy_settings.worker.timeouts.field, usual}
@@ -49,11 +66,11 @@ static bool take_exception(const char *value, void *target, struct error *error)
 
 struct option proxy_options[] = {
     {"policy", "FILE", "a file or a preset (ECLUSA_POLICY; else the home's, or balanced)",
-     take_string, &proxy_settings.policy, .is_path = true},
+     take_string, &proxy_settings.policy, .find_path = path_unless_preset},
     {"resolver", "IP[:PORT]", "a DNS server, instead of the system's", take_strings,
      &proxy_settings.resolvers, .repeats = true},
     {"upstream-ca", "[HOST=]FILE", "more roots to verify origins with", take_strings,
-     &proxy_settings.upstream_cas, .repeats = true, .is_path = true},
+     &proxy_settings.upstream_cas, .repeats = true, .find_path = upstream_ca_file},
     {"upstream-proxy", "URL", "an HTTP or HTTPS proxy that connections must go through",
      take_parent, &proxy_settings.worker.parent},
     {"upstream-proxy-except", "HOST", "a host, a pattern or a range to reach directly",
@@ -64,7 +81,7 @@ struct option proxy_options[] = {
      take_flag, &proxy_settings.worker.parent.resolves},
     GEO_DB_OPTION(&proxy_settings.geo_dbs),
     {"audit", "FILE|-", "the audit log (default: audit.jsonl in the home)", take_string,
-     &proxy_settings.audit, .is_path = true},
+     &proxy_settings.audit, .find_path = path_unless_stdout},
     {"audit-omit-paths", NULL, "leave paths out of the audit log", take_flag,
      &proxy_settings.worker.omit_paths},
     ALERT_OPTIONS(&proxy_settings.alerts),
@@ -80,7 +97,7 @@ struct option proxy_options[] = {
 
 static struct option options[] = {
     {"listen", "HOST:PORT|unix:PATH", "default 127.0.0.1:3128; port 0 picks one", take_strings,
-     &proxy_settings.listeners, .repeats = true},
+     &proxy_settings.listeners, .repeats = true, .find_path = path_of_socket},
     {"anonymous", "[=CIDR]", "ask no password of local clients, or of a range", take_anonymous,
      &proxy_settings.worker, .repeats = true},
     {"transparent", "HOST:PORT", "take connections that a firewall has diverted", take_strings,

@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from harness.program import Server
 from harness.wait import PATIENCE
 
 HOST = ("--host", "api.test")
@@ -193,3 +194,16 @@ def test_an_instance_that_does_not_answer_is_not_left_out_in_silence(eclusa, com
 
     assert b"instance 7 is left out: " in said
     assert printed and process.returncode == 0
+
+
+@pytest.mark.parametrize("policy, log", [("env=prod.yaml", "day=1.jsonl"), ("unix:a.yaml", "open")])
+def test_a_config_files_path_is_beside_it_whatever_else_it_looks_like(eclusa, policy, log):
+    folder = eclusa.folder / "etc"
+    folder.mkdir()
+    (folder / policy).write_text("allow: a.test")
+    (folder / "serve.yaml").write_text(f"policy: '{policy}'\naudit: {log}\nlisten: 127.0.0.1:0")
+
+    proxy = Server(eclusa, ["--config", "etc/serve.yaml", "--workers", "1"])
+
+    assert proxy.status()["policy"]["source"] == str(folder / policy)
+    assert (folder / log).exists()
