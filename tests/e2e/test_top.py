@@ -609,6 +609,17 @@ def test_it_fits_whatever_size_the_terminal_is_given(top, proxy):
     top.line("Esc close")
 
 
+def test_ctrl_l_repaints_what_another_program_has_written_over(top):
+    with open(os.open(top.ask("#{pane_tty}"), os.O_WRONLY | os.O_NOCTTY), "w") as terminal:
+        terminal.write("\x1b7\x1b[20;30Hgraffiti\x1b8")
+    top.line("graffiti")
+
+    top.press("C-l")
+
+    top.lacks("graffiti")
+    top.line("default", "active")
+
+
 @pytest.mark.parametrize("ending, status", [
     ("q", 0), ("C-c", 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGQUIT, 131),
     ("C-z", 148)])
