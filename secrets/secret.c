@@ -1,5 +1,6 @@
 #include "common/pattern.h"
 #include "common/wire.h"
+#include "secrets/aws_keys.h"
 #include "secrets/value.h"
 
 #include <assert.h>
@@ -193,12 +194,22 @@ static bool appears_in(struct slice value, struct slice text)
                                          : slice_contains(text, value);
 }
 
+/* The key's ID only names it, and outside AWS it is often a user's name. */
+static bool aws_keys_appear_in(struct slice value, struct slice text)
+{
+    CLEANUP(aws_keys_free) struct aws_keys keys;
+    return aws_keys_read(value, &keys, &(struct error){{0}}) &&
+           (appears_in(buffer_slice(&keys.parts[AWS_SECRET_KEY]), text) ||
+            appears_in(buffer_slice(&keys.parts[AWS_SESSION_TOKEN]), text));
+}
+
 bool secrets_appear_in(const struct secrets *secrets, struct slice text)
 {
     SECRETS_FOREACH(secret, secrets) {
         struct source_login login = secret_login(secret);
         if (appears_in(secret_value(secret), text) || appears_in(login.key, text) ||
-            appears_in(login.refresh_token, text))
+            appears_in(login.refresh_token, text) ||
+            (secret_signs(secret) && aws_keys_appear_in(secret_value(secret), text)))
             return true;
     }
     return false;

@@ -71,7 +71,10 @@ void secrets_copy(struct secrets *secrets, const struct secret *secret);
 void secrets_export_all(const struct secrets *secrets, struct buffer *out);
 MUST_USE bool secrets_import_all(struct secrets *secrets, struct slice records);
 
-/* Whether the value of any of them stands in the text. Very short ones count only as all of it. */
+/*
+ * Whether a value, a source's login or a secret part of AWS keys stands in the text. A very short
+ * one counts only if it is all of the text.
+ */
 bool secrets_appear_in(const struct secrets *secrets, struct slice text);
 
 /* Makes `secrets` a copy of `other`. */

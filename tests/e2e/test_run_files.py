@@ -759,6 +759,16 @@ def test_env_cannot_pass_in_a_stored_secret(host, word):
     assert "stored secret" in result.stderr and KEY not in result.stderr and not result.stdout
 
 
+@pytest.mark.parametrize("part", ["SecretAccessKey", "SessionToken"])
+def test_no_secret_part_of_stored_aws_keys_goes_in(host, part):
+    keys = {"AccessKeyId": "storage-user", "SecretAccessKey": KEY, "SessionToken": "session-7f3a"}
+    host.set_secret("aws", json.dumps(keys))
+    env = {"COPY": keys[part], "OWNER": keys["AccessKeyId"]}
+
+    assert set(variables_in(host, env=env)) & set(env) == {"OWNER"}
+    assert_refused(host, "--env", "COPY", env=env, said="stored secret")
+
+
 # --explain
 
 
