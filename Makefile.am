@@ -346,6 +346,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/watchpost.c \
 	cell/bubblewrap.c cell/bubblewrap.h \
 	cell/filter.c cell/filter.h \
+	cell/git_config.c cell/git_config.h \
 	cell/init.c cell/init.h \
 	cell/job.c cell/job.h \
 	cell/mounts.c cell/mounts.h \

@@ -1,4 +1,5 @@
 /* What git keeps in a project, and would obey on the host after the command has gone. */
+#include "cell/git_config.h"
 #include "cell/plan.h"
 #include "common/file.h"
 
@@ -6,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <openssl/evp.h>
+#include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -42,19 +44,15 @@ static void ban(struct view *view, const char *path)
         view_add(view, file_exists(banned) ? SIGHT_HIDDEN : SIGHT_BANNED, banned, NULL, why);
 }
 
-/* A value of git's config: without its quotes, or a comment after it. */
-static char *read_value(struct slice text)
+/* A name is relative to the file that includes it, or starts with "~/" or "~USER/". */
+static char *included_path(const struct view *view, const char *config, const char *name)
 {
-    SCOPED_BUFFER(value);
-    bool quoted = false;
-    for (size_t i = 0; i < text.length && (quoted || !strchr("#;\r", text.data[i])); i++) {
-        if (text.data[i] == '"')
-            quoted = !quoted;
-        else
-            buffer_add_char(&value,
-                            text.data[text.data[i] == '\\' && i + 1 < text.length ? ++i : i]);
-    }
-    return slice_to_string(slice_trim(buffer_slice(&value)));
+    if (name[0] != '~')
+        return path_beside(config, name);
+    const char *rest = strchrnul(name, '/');
+    CLEANUP(string_free) char *login = string_format("%.*s", (int)(rest - name - 1), name + 1);
+    const struct passwd *user = *login ? getpwnam(login) : NULL;
+    return string_format("%s%s", user ? user->pw_dir : view->home, rest);
 }
 
 /* `budget` is how many more files may be read, since they can include each other. */
@@ -69,19 +67,10 @@ static void lock_includes(struct view *view, const char *config, unsigned *budge
     if (view->unread || !read_plain_file(config, GIT_FILE_MAX, &contents))
         return;
     --*budget;
-    bool includes = false;
-    for (struct slice rest = buffer_slice(&contents), line, key, value;
-         slice_next(&rest, '\n', &line);) {
-        line = slice_trim(line);
-        if (slice_starts_with(line, SLICE("[")))
-            includes = slice_is_nocase(slice_first(line, strlen("[include")), "[include");
-        if (!includes || !slice_cut(line, '=', &key, &value) ||
-            !slice_ends_with_nocase(slice_trim(key), "path"))
-            continue;
-        CLEANUP(string_free) char *named = read_value(value);
-        CLEANUP(string_free)
-        char *path = strncmp(named, "~/", 2) == 0 ? string_format("%s%s", view->home, named + 1)
-                                                  : path_beside(config, named);
+    SCOPED_BUFFER(names);
+    git_config_list_includes(buffer_slice(&contents), &names);
+    for (struct slice rest = buffer_slice(&names), name; slice_cut(rest, '\0', &name, &rest);) {
+        CLEANUP(string_free) char *path = included_path(view, config, name.data);
         if (path_is_directory(path))
             continue;
         if (view_guard(view, SIGHT_LOCKED, path, why, false))

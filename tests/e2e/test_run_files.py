@@ -1,6 +1,7 @@
 """What a command under `eclusa run` sees, what it can change, and which variables it inherits."""
 import json
 import os
+import pwd
 import shlex
 import socket
 
@@ -343,6 +344,38 @@ def test_what_gits_config_includes_cannot_be_changed(host, repository, included)
 
     assert run.ask("git config a.b") == "team"
     assert_cannot_change(run, team)
+
+
+@pytest.mark.parametrize("text", [
+    "\ufeff[include]\r\n\tpath = team.config\r\n",
+    "[core] [Include] PATH=team.config ; a comment",
+    '[includeIf "gitdir:**/[p=\\"]roject/"] path = team.config\n',
+    "[include]\npath = team\\\n.config\n",
+    "[include]\r\npath = team\\\r\n.config\r\n",
+    "[include]\nnote = one \\\n[two]\npath = team.config\n",
+    "[include] # not continued \\\nflag\npath = team.config\n",
+    '[include]\npath = "tab\\there/../team".config\n',
+    "[include]\npath = ~{user.pw_name}{up}{project}/team.config\n",
+], ids=["a byte order mark", "one line", "signs in a condition", "continued", "continued with CRLF",
+        "a header in a value", "a comment", "an escape", "another's home"])
+def test_an_include_is_guarded_however_git_lets_it_be_spelt(host, repository, text):
+    team = host.write("team.config", "[a]\nb = team\n")
+    host.write("tab\there/file")
+    user = next(each for each in pwd.getpwall() if each.pw_dir.startswith(("/usr/", "/bin")))
+    host.write("first.config", text.format(user=user, up="/.." * 4, project=host.project))
+    host.call("git", "config", "include.path", "../first.config")
+    assert host.call("git", "config", "a.b").stdout == "team\n"
+
+    assert_cannot_change(host.shell(), team)
+
+
+def test_what_only_resembles_an_include_stays_writable(host, repository):
+    host.write("notes")
+    host.write("first.config", "[include]\n# path = notes\nxpath = notes\n"
+                               "[a]\nb = \\\n[include]\npath = notes\n")
+    host.call("git", "config", "include.path", "../first.config")
+
+    host.sealed("echo more >>notes")
 
 
 def test_what_a_worktrees_own_config_includes_cannot_be_changed(host, repository):
