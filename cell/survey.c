@@ -63,8 +63,18 @@ static bool is_shared(const char *path, const char *name)
     return strcmp(name, ".env") != 0 && is_in_git_index(path);
 }
 
+/* A bare repository can have any name, so it is known by what it holds. */
+static void plan_around_objects(struct view *view, const char *objects)
+{
+    CLEANUP(string_free) char *directory = path_parent(objects);
+    if (view_can_change(view, directory))
+        plan_if_repository(view, directory);
+}
+
 static void visit_in_project(struct view *view, const char *path, const char *name, unsigned type)
 {
+    if (strcmp(name, "objects") == 0)
+        plan_around_objects(view, path);
     if (strcmp(name, ".git") == 0)
         plan_dot_git(view, path);
     else if (type == DT_DIR && is_surveyed(name))

@@ -437,6 +437,27 @@ def test_nested_repositories_and_submodules_are_guarded(host, repository):
     assert_cannot_move(run, "vendor", "vendor/nested", "libs/module", ".git/modules")
 
 
+def test_a_bare_repository_in_the_project_is_guarded_and_its_worktree_works(host, repository):
+    host.call("sh", "-c", "git clone -q --bare . store/app.git && "
+                          "git -C store/app.git worktree add -q ../../linked")
+    run = host.shell()
+
+    run.ask(f"cd linked && {COMMIT} && git push -q ../store/app.git HEAD:refs/heads/pushed")
+
+    assert_cannot_change(run, "store/app.git/config")
+    assert not run.can("touch store/app.git/hooks/pre-commit")
+    assert_cannot_move(run, "store", "store/app.git")
+
+
+def test_a_repository_that_a_dot_git_with_crlf_names_is_guarded(host):
+    needs("git")
+    host.call("sh", "-c", "mkdir node_modules && git init -q --separate-git-dir node_modules/git")
+    host.write(".git", "gitdir: node_modules/git\r\n")
+    host.call("git", "status")
+
+    assert_cannot_change(host.shell(), "node_modules/git/config")
+
+
 @pytest.mark.parametrize("folder", [".git", ".git/worktrees/linked"])
 def test_a_new_config_worktree_is_moved_aside_and_ends_the_run(host, repository, folder):
     host.call("git", "worktree", "add", "-q", host.folder / "linked")
