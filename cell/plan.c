@@ -280,13 +280,6 @@ static bool guard_own_files(struct view *view, const struct wishes *wishes, stru
     return true;
 }
 
-/* Whether a command could make something at a path where nothing is. */
-static bool can_create(const struct view *view, const char *path)
-{
-    CLEANUP(string_free) char *parent = path_parent(path);
-    return file_exists(parent) ? !view_keeps_safe(view, parent) : can_create(view, parent);
-}
-
 /* Kubernetes puts each new value in a new folder, VOLUME/..TIME, which no guard would cover. */
 static void hide_volume(struct view *view, const char *path)
 {
@@ -309,7 +302,7 @@ static bool guard_sources(struct view *view, const struct home *home, struct err
         enum sight_kind kind = entry.data[0] == GUARD_HIDE ? SIGHT_HIDDEN : SIGHT_LOCKED;
         if (kind == SIGHT_HIDDEN)
             hide_volume(view, path);
-        if (!view_guard(view, kind, path, "a secret's source", true) && can_create(view, path))
+        if (!view_guard(view, kind, path, "a secret's source", true) && view_can_create(view, path))
             return fail(error,
                         "a secret's source names %s, which is missing, and the command could "
                         "make it; put it back, or set that secret again",
@@ -330,7 +323,7 @@ static bool guard_alerts(struct view *view, const struct wishes *wishes, struct 
         if (entry.data[0] == GUARD_HIDE)
             view_guard(view, SIGHT_HIDDEN, path, "the alert webhook's URL", true);
         else if (!view_guard(view, SIGHT_LOCKED, path, "the alert command's", true) &&
-                 can_create(view, path))
+                 view_can_create(view, path))
             return fail(error,
                         "an alert command names %s, which is missing, and the command could make "
                         "it; create it first",

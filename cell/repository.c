@@ -4,6 +4,7 @@
 #include "common/file.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <openssl/evp.h>
@@ -26,22 +27,23 @@ static bool read_plain_file(const char *path, size_t limit, struct buffer *conte
            file_read_descriptor(fd, path, limit, contents, &(struct error){{0}});
 }
 
+/* For a path that leads nowhere: bans the first name on it that is missing, beyond any links. */
+static void ban(struct view *view, const char *path)
+{
+    CLEANUP(trail_free) struct trail trail;
+    if (!trail_follow(&trail, path, &(struct error){{0}}) && errno == EACCES &&
+        view_can_change(view, trail.real))
+        view_guard(view, SIGHT_HIDDEN, trail.real, "it cannot be searched", true);
+    if (trail.missing && view_can_change(view, trail.missing))
+        view_add(view, SIGHT_BANNED, trail.missing, NULL, why);
+    view_pin_trail(view, &trail);
+}
+
 static void lock_if_linked(struct view *view, const char *path, const char *name, unsigned type)
 {
     (void)name;
-    if (type == DT_LNK)
-        view_guard(view, SIGHT_LOCKED, path, why, false);
-}
-
-/* Bans the first name on the path that does not exist. */
-static void ban(struct view *view, const char *path)
-{
-    CLEANUP(string_free) char *parent = path_parent(path), *real = realpath(parent, NULL);
-    CLEANUP(string_free) char *banned = real ? string_format("%s/%s", real, basename(path)) : NULL;
-    if (!real && strcmp(parent, path) != 0)
-        ban(view, parent);
-    else if (real && view_can_change(view, banned))
-        view_add(view, file_exists(banned) ? SIGHT_HIDDEN : SIGHT_BANNED, banned, NULL, why);
+    if (type == DT_LNK && !view_guard(view, SIGHT_LOCKED, path, why, false))
+        ban(view, path);
 }
 
 /* A name is relative to the file that includes it, or starts with "~/" or "~USER/". */
@@ -108,15 +110,12 @@ static void guard_repository(struct view *view, const char *directory)
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         CLEANUP(string_free) char *path = string_format("%s/%s", directory, names[i]);
         bool is_read_here = i == 0 || !is_worktree;
-        if (view_guard(view, SIGHT_LOCKED, path, why, false) || !is_read_here ||
-            !view_can_change(view, path))
+        if (view_guard(view, SIGHT_LOCKED, path, why, false) || !is_read_here)
             continue;
-        if (file_exists(path)) /* a link that leads nowhere yet */
-            view_add(view, SIGHT_HIDDEN, path, NULL, why);
-        else if (strcmp(names[i], "hooks") == 0)
+        if (strcmp(names[i], "hooks") == 0 && !file_exists(path) && view_can_change(view, path))
             view_add(view, SIGHT_LOCKED, path, NULL, why)->lacking = true;
         else
-            view_add(view, SIGHT_BANNED, path, NULL, why);
+            ban(view, path);
     }
     CLEANUP(string_free) char *config = string_format("%s/config", directory);
     CLEANUP(string_free) char *own_config = string_format("%s/config.worktree", directory);

@@ -25,8 +25,10 @@ static bool walk(struct trail *trail, const char *path, unsigned *links)
         char target[PATH_MAX];
         CLEANUP(string_free) char *next = string_format("%s/%.*s", trail->real, SLICE_ARGS(name));
         ssize_t length = readlink(next, target, sizeof target);
-        if (length < 0 && errno != EINVAL)
+        if (length < 0 && errno != EINVAL) {
+            trail->missing = errno == ENOENT ? TAKE(next) : NULL;
             return false;
+        }
         struct step step = {string_format("%s", next),
                             length < 0 ? NULL : string_format("%.*s", (int)length, target)};
         BUFFER_PUSH(&trail->steps, step);
@@ -62,6 +64,7 @@ void trail_free(struct trail *trail)
     }
     buffer_free(&trail->steps);
     string_free(&trail->real);
+    string_free(&trail->missing);
 }
 
 bool path_is_within(const char *path, const char *directory)

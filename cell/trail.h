@@ -10,7 +10,8 @@ struct step {
 };
 
 struct trail {
-    char *real;
+    char *real;          /* as far as it got */
+    char *missing;       /* the real path of the name that was not there, if it ended so */
     struct buffer steps; /* of struct step */
 };
 

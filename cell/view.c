@@ -94,16 +94,26 @@ const char *view_doubtful_link(const struct view *view, const struct trail *trai
     return NULL;
 }
 
+/* Whether a command can change where the trail leads, or what it got to. */
+static bool can_sway(const struct view *view, const struct trail *trail)
+{
+    STEPS_FOREACH(step, trail)
+        if (view_can_change(view, step->path) && !view_find(view, step->path) &&
+            !table_find(&view->pins, slice_of(step->path)))
+            return true;
+    return view_can_change(view, trail->real);
+}
+
 bool view_keeps_safe(const struct view *view, const char *path)
 {
     CLEANUP(trail_free) struct trail trail;
-    if (!trail_follow(&trail, path, &(struct error){{0}}))
-        return false;
-    STEPS_FOREACH(step, &trail)
-        if (view_can_change(view, step->path) && !view_find(view, step->path) &&
-            !table_find(&view->pins, slice_of(step->path)))
-            return false;
-    return !view_can_change(view, trail.real);
+    return trail_follow(&trail, path, &(struct error){{0}}) && !can_sway(view, &trail);
+}
+
+bool view_can_create(const struct view *view, const char *path)
+{
+    CLEANUP(trail_free) struct trail trail;
+    return !trail_follow(&trail, path, &(struct error){{0}}) && can_sway(view, &trail);
 }
 
 static void pin(struct view *view, const char *path)

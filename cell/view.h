@@ -82,6 +82,9 @@ const char *view_doubtful_link(const struct view *view, const struct trail *trai
 /* Whether a command can change neither the file that the path leads to, nor where it leads. */
 bool view_keeps_safe(const struct view *view, const char *path);
 
+/* Whether the path leads nowhere now, and a command could make it lead somewhere. */
+bool view_can_create(const struct view *view, const char *path);
+
 /* Keeps the path leading where it does: no name on the way can be moved or removed. */
 void view_pin_trail(struct view *view, const struct trail *trail);
 

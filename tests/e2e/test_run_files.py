@@ -406,6 +406,30 @@ def test_an_include_of_gits_config_that_is_absent_cannot_be_supplied(host, repos
     assert host.call("git", "config", "a.b", status=None).stdout == ""
 
 
+@pytest.mark.parametrize("link, target", [
+    (".git/hooks/pre-commit", "../../absent"), (".git/hooks", "../absent"),
+    (".git/config.worktree", "../absent"), ("local.config", "absent/config")])
+def test_what_a_dangling_link_of_gits_leads_to_cannot_be_supplied(host, repository, link, target):
+    host.call("git", "config", "include.path", "../local.config")
+    host.call("sh", "-c", f"rm -rf {link} && ln -s {target} {link}")
+    run = host.shell()
+
+    assert_cannot_move(run, link)
+    run.type("mkdir absent\n")
+
+    assert "absent has appeared" in run.finish(125)
+    assert not (host.project / "absent").exists()
+
+
+def test_an_include_in_a_folder_that_cannot_be_searched_cannot_be_supplied(host, repository):
+    if not host.user:
+        pytest.skip("needs a user whom permissions bind")
+    host.call("git", "config", "include.path", "../node_modules/shut/local.config")
+    host.write("node_modules/shut/file").parent.chmod(0)
+
+    host.sealed("chmod 700 node_modules/shut; ! touch node_modules/shut/local.config")
+
+
 def test_everyday_git_works_beside_the_guards(host, repository):
     host.write("~/.gitconfig", "[user]\nname = A\nemail = a@example.test\n")
     host.write("src/.env", PRIVATE)

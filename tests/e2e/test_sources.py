@@ -366,6 +366,18 @@ def test_a_run_cannot_change_a_sources_program_or_add_to_its_path(host, origin):
     assert program.read_text() == text
 
 
+@pytest.mark.parametrize("named", ["project/token", "link"])
+def test_a_run_is_refused_if_its_command_could_make_a_sources_missing_program(host, named):
+    program = host.write("token", "#!/bin/sh\necho value\n", 0o755)
+    (host.folder / "link").symlink_to(program)
+    host.set_secret("acme", "", *HOST, "--command", host.folder / named)
+    program.unlink()
+
+    result = host.sealed("echo ran", status=125)
+
+    assert not result.stdout and "the command could make it" in result.stderr
+
+
 def test_a_run_does_not_run_a_program_that_its_command_can_change(host, origin):
     host.write_policy([origin.rule(secret="acme")])
     host.write("token", "#!/bin/sh\necho value\n", 0o755)
