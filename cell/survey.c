@@ -4,6 +4,7 @@
 #include "common/file.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -33,18 +34,15 @@ static bool is_surveyed(const char *name)
     return true;
 }
 
-/* A directory that cannot be read now could be opened by its owner later, so it is hidden. */
-void plan_visit(struct view *view, const char *directory, visitor *visit)
+/* False unless all of it was read. */
+static bool visit_entries(struct view *view, const char *directory, visitor *visit)
 {
     DIR *entries = strlen(directory) < SURVEYED_PATH_MAX && access(directory, X_OK) == 0
                        ? opendir(directory)
                        : NULL;
-    if (!entries) {
-        if (path_is_directory(directory))
-            view_guard(view, SIGHT_HIDDEN, directory, "it cannot be searched for .env files", true);
-        return;
-    }
-    for (const struct dirent *entry; (entry = readdir(entries));) {
+    if (!entries)
+        return false;
+    for (const struct dirent *entry; errno = 0, (entry = readdir(entries));) {
         const char *name = entry->d_name;
         if ((entry->d_type == DT_REG && name[0] != '.') || strcmp(name, ".") == 0 ||
             strcmp(name, "..") == 0)
@@ -54,7 +52,16 @@ void plan_visit(struct view *view, const char *directory, visitor *visit)
         bool asks = entry->d_type == DT_UNKNOWN && lstat(path, &status) == 0;
         visit(view, path, name, asks ? IFTODT(status.st_mode) : entry->d_type);
     }
+    bool whole = !errno;
     closedir(entries);
+    return whole;
+}
+
+/* A directory that cannot be read now could be opened by its owner later, so it is hidden. */
+void plan_visit(struct view *view, const char *directory, visitor *visit)
+{
+    if (!visit_entries(view, directory, visit) && path_is_directory(directory))
+        view_guard(view, SIGHT_HIDDEN, directory, "it cannot be searched for .env files", true);
 }
 
 /* git would take a tracked file that is hidden for one that has been emptied. */

@@ -117,16 +117,17 @@ bool registry_list(const struct registry *registry, struct buffer *names, struct
     DIR *directory = opendir(registry->directory);
     if (!directory)
         return errno == ENOENT || fail_errno(error, "cannot read %s", registry->directory);
-    for (const struct dirent *entry; (entry = readdir(directory));) {
+    for (const struct dirent *entry; errno = 0, (entry = readdir(directory));) {
         struct slice name = slice_of(entry->d_name);
         if (slice_chop(&name, SLICE(SANDBOX_SUFFIX)) && !slice_is(name, DEFAULT_SANDBOX) &&
-            identifier_check(name, "sandbox", error)) {
+            identifier_check(name, "sandbox", &(struct error){{0}})) {
             buffer_add(names, name);
             buffer_add_char(names, '\0');
         }
     }
+    bool whole = !errno || fail_errno(error, "cannot read %s", registry->directory);
     closedir(directory);
-    return true;
+    return whole;
 }
 
 /*
@@ -162,7 +163,7 @@ static char *find_claim(const struct registry *registry, const char *sign,
 {
     uint8_t digest[SHA256_DIGEST_LENGTH];
     SCOPED_BUFFER(name);
-    SHA256((const uint8_t *)sign, strlen(sign), digest);
+    allocated(SHA256((const uint8_t *)sign, strlen(sign), digest));
     text_add_hex(&name, SLICE_OF_BYTES(digest));
     char *path = path_of(registry, buffer_string(&name), CLAIM_SUFFIX);
     ssize_t length = readlink(path, holder, IDENTIFIER_MAX);
