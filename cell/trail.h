@@ -19,11 +19,7 @@ struct trail {
 MUST_USE bool trail_follow(struct trail *trail, const char *path, struct error *error);
 void trail_free(struct trail *trail);
 
-#define STEPS_FOREACH(each, trail)                                             \
-    for (const struct step *each = BUFFER_ITEMS(&(trail)->steps, struct step); \
-         each && each < BUFFER_ITEMS(&(trail)->steps, struct step) +           \
-                            BUFFER_COUNT(&(trail)->steps, struct step);        \
-         each++)
+#define STEPS_FOREACH(each, trail) BUFFER_FOREACH(const struct step, each, &(trail)->steps)
 
 /* Whether one real path is the other, or lies under it. */
 bool path_is_within(const char *path, const char *directory);

@@ -95,8 +95,7 @@ static bool set_up_network(struct post *post, struct error *error)
     SCOPED_BUFFER(listeners);
     if (!network_listen(post->ports, &listeners, error))
         return false;
-    for (size_t i = 0; i < BUFFER_COUNT(&listeners, struct listener); i++) {
-        struct listener *listener = &BUFFER_ITEMS(&listeners, struct listener)[i];
+    BUFFER_FOREACH(struct listener, listener, &listeners) {
         note_send(post->front, NOTE_LISTENER, (int)listener->way, NULL, listener->fd);
         listener_close(listener);
     }

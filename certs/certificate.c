@@ -86,7 +86,7 @@ static bool add_alternative_name(X509 *certificate, const struct host *host)
 {
     struct slice bytes = host_name(host);
     if (host->literal) {
-        bytes = (struct slice){(const char *)host->address.bytes, sizeof host->address.bytes};
+        bytes = SLICE_OF_BYTES(host->address.bytes);
         bytes = slice_after(bytes, address_is_ipv4(host->address) ? 12 : 0);
     }
     CLEANUP(GENERAL_NAMES_free_at) GENERAL_NAMES *names = allocated(GENERAL_NAMES_new());
@@ -105,7 +105,7 @@ X509 *certificate_new_ca(EVP_PKEY *key, int64_t now, struct error *error)
     SCOPED_BUFFER(name);
     random_fill(mark, sizeof mark);
     buffer_add_string(&name, "eclusa CA ");
-    text_add_hex(&name, (struct slice){mark, sizeof mark});
+    text_add_hex(&name, SLICE_OF_BYTES(mark));
 
     CLEANUP(X509_free_at) X509 *ca = allocated(X509_new());
     if (fill(ca, buffer_string(&name), key, now, CA_LIFETIME) && sign(ca, ca_extensions, ca, key))

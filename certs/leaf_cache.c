@@ -24,8 +24,7 @@ X509 *leaf_cache_get(struct leaf_cache *cache, struct slice host, int64_t now)
     struct cached *cached = CONTAINER_OF(entry, struct cached, entry);
     if (now < cached->valid_from || now >= cached->valid_from + BACKDATING + LEAF_LIFETIME / 2)
         return NULL;
-    table_remove(&cache->by_host, entry);
-    table_insert(&cache->by_host, entry, entry->key);
+    table_renew(&cache->by_host, entry);
     return cached->leaf;
 }
 

@@ -84,7 +84,8 @@ static bool take_text(struct attempt *attempt, struct slice text)
 
 static bool ask_command(struct attempt *attempt)
 {
-    return fetch_command(attempt->source, attempt->fetcher, &attempt->call.reply, attempt->error) &&
+    return command_run(attempt->source, attempt->fetcher, -1, &attempt->call.reply,
+                       attempt->error) &&
            take_text(attempt, buffer_slice(&attempt->call.reply));
 }
 
@@ -130,20 +131,10 @@ static bool place_call(struct attempt *attempt)
            fail(attempt->error, "%.*s did not answer with JSON", SLICE_ARGS(shown));
 }
 
-static void add_form_text(struct buffer *out, struct slice text)
-{
-    for (size_t i = 0; i < text.length; i++) {
-        if (slice_is_made_of((struct slice){text.data + i, 1}, "-._~"))
-            buffer_add_char(out, text.data[i]);
-        else
-            buffer_printf(out, "%%%02X", (unsigned char)text.data[i]);
-    }
-}
-
 void form_data_add(struct buffer *form, const char *name, struct slice value)
 {
     buffer_printf(form, "&%s=", name);
-    add_form_text(form, value);
+    text_encode_percent(form, value);
 }
 
 /* RFC 6749, section 2.3.1. A public client only names itself. */
@@ -159,8 +150,8 @@ static void identify_client(struct attempt *attempt)
     SCOPED_BUFFER(user);
     SECRET_BUFFER(password);
     SECRET_BUFFER(basic);
-    add_form_text(&user, client);
-    add_form_text(&password, key);
+    text_encode_percent(&user, client);
+    text_encode_percent(&password, key);
     form_render_basic(buffer_slice(&user), buffer_slice(&password), &basic);
     add_header(attempt, "Authorization: ", buffer_slice(&basic));
 }

@@ -44,14 +44,13 @@ MUST_USE bool source_check_login(const struct source *source, struct source_logi
 /* Appends "&name=value", as a form has it. */
 void form_data_add(struct buffer *form, const char *name, struct slice value);
 
-/* fetch_local.c: these append all that the command prints, or the file holds. */
-MUST_USE bool fetch_command(const struct source *source, const struct fetcher *fetcher,
-                            struct buffer *output, struct error *error);
-MUST_USE bool fetch_file(const struct source *source, struct buffer *output, struct error *error);
-
-/* As `fetch_command`, with a descriptor for its stdin, or -1. */
+/*
+ * fetch_local.c: these append all that the command prints, or the file holds. `input` is a
+ * descriptor for the command's stdin, or -1.
+ */
 MUST_USE bool command_run(const struct source *source, const struct fetcher *fetcher, int input,
                           struct buffer *output, struct error *error);
+MUST_USE bool fetch_file(const struct source *source, struct buffer *output, struct error *error);
 
 /* Appends the credential that the source's `key_file` holds now. */
 MUST_USE bool fetch_key(const struct source *source, struct buffer *key, struct error *error);

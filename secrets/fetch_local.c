@@ -28,12 +28,6 @@ bool command_run(const struct source *source, const struct fetcher *fetcher, int
     return supplier_run(&supplier, output, error);
 }
 
-bool fetch_command(const struct source *source, const struct fetcher *fetcher,
-                   struct buffer *output, struct error *error)
-{
-    return command_run(source, fetcher, -1, output, error);
-}
-
 bool fetch_file(const struct source *source, struct buffer *output, struct error *error)
 {
     CLEANUP(string_free) char *path = slice_to_string(source->where);

@@ -14,9 +14,7 @@ static bool split_template(struct slice text, struct header_template *parts)
     parts->name = slice_trim(parts->name);
     value = slice_trim(value);
 
-    size_t at = 0;
-    while (at < value.length && !slice_starts_with(slice_after(value, at), SLICE("{}")))
-        at++;
+    size_t at = slice_search(value, SLICE("{}"));
     parts->before = slice_first(value, at);
     parts->after = slice_after(value, at + 2);
     return named && at < value.length;

@@ -19,11 +19,6 @@ static const struct seal_format home_key_format = {
 /* The files that a new home key would make unreadable. */
 static const char *const dependants[] = {STORE_FILE, CA_KEY_FILE, SANDBOXES_DIRECTORY};
 
-static struct slice key_slice(const struct cipher_key *key)
-{
-    return (struct slice){(const char *)key->bytes, sizeof key->bytes};
-}
-
 static bool check_home_is_new(const char *home, const char *path, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(dependants); i++) {
@@ -53,8 +48,8 @@ static bool make_keys(const char *home, const char *path, struct master_key *mas
         return false;
     CLEANUP(cipher_key_wipe) struct cipher_key fresh;
     random_fill(&fresh, sizeof fresh);
-    return file_exists(path) ||
-           seal_write(path, &home_key_format, master_key_newest(master), key_slice(&fresh), error);
+    return file_exists(path) || seal_write(path, &home_key_format, master_key_newest(master),
+                                           SLICE_OF_BYTES(fresh), error);
 }
 
 bool keyring_exists(const char *home)
@@ -107,7 +102,7 @@ bool keyring_rewrap(const struct keyring *keyring, const char *home,
     CLEANUP(string_free) char *path = string_format("%s/" HOME_KEY_FILE, home);
     CLEANUP(descriptor_close) int lock = directory_lock(home, error);
     return lock >= 0 && seal_write(path, &home_key_format, master_key_newest(master),
-                                   key_slice(&keyring->home_key), error);
+                                   SLICE_OF_BYTES(keyring->home_key), error);
 }
 
 void keyring_wipe(struct keyring *keyring)
@@ -115,8 +110,7 @@ void keyring_wipe(struct keyring *keyring)
     explicit_bzero(keyring, sizeof *keyring);
 }
 
-void keyring_derive(const struct keyring *keyring, const char *purpose, size_t size,
-                    struct buffer *out)
+static void derive(const struct keyring *keyring, const char *purpose, void *out, size_t size)
 {
     OSSL_PARAM parameters[] = {
         OSSL_PARAM_construct_utf8_string(OSSL_KDF_PARAM_DIGEST, (char *)"SHA256", 0),
@@ -126,26 +120,24 @@ void keyring_derive(const struct keyring *keyring, const char *purpose, size_t s
     };
     EVP_KDF *hkdf = allocated(EVP_KDF_fetch(NULL, "HKDF", NULL));
     EVP_KDF_CTX *context = allocated(EVP_KDF_CTX_new(hkdf));
-    if (EVP_KDF_derive(context, (uint8_t *)buffer_reserve(out, size), size, parameters) != 1)
+    if (EVP_KDF_derive(context, out, size, parameters) != 1)
         abort(); /* with these parameters, only for want of memory */
-    buffer_commit(out, size);
     EVP_KDF_CTX_free(context);
     EVP_KDF_free(hkdf);
 }
 
 void keyring_derive_key(const struct keyring *keyring, const char *purpose, struct cipher_key *key)
 {
-    SECRET_BUFFER(bytes);
-    keyring_derive(keyring, purpose, KEY_SIZE, &bytes);
-    memcpy(key->bytes, bytes.data, KEY_SIZE);
+    derive(keyring, purpose, key->bytes, KEY_SIZE);
 }
 
 void keyring_derive_text(const struct keyring *keyring, const char *purpose, size_t length,
                          struct buffer *out)
 {
     static const char alphabet[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-    SECRET_BUFFER(bytes);
-    keyring_derive(keyring, purpose, length, &bytes);
+    char *text = buffer_reserve(out, length);
+    derive(keyring, purpose, text, length);
     for (size_t i = 0; i < length; i++)
-        buffer_add_char(out, alphabet[(uint8_t)bytes.data[i] % (sizeof alphabet - 1)]);
+        text[i] = alphabet[(uint8_t)text[i] % (sizeof alphabet - 1)];
+    buffer_commit(out, length);
 }

@@ -31,11 +31,9 @@ MUST_USE bool keyring_rewrap(const struct keyring *keyring, const char *home,
                              const struct master_key *master, struct error *error);
 void keyring_wipe(struct keyring *keyring);
 
-/* Appends `size` bytes that depend on the home's key and the purpose, and on nothing else. */
-void keyring_derive(const struct keyring *keyring, const char *purpose, size_t size,
-                    struct buffer *out);
+/* Makes a key that depends on the home's key and the purpose, and on nothing else. */
 void keyring_derive_key(const struct keyring *keyring, const char *purpose, struct cipher_key *key);
 
-/* The same, as `length` letters and digits. */
+/* Appends `length` letters and digits that are made in the same way. */
 void keyring_derive_text(const struct keyring *keyring, const char *purpose, size_t length,
                          struct buffer *out);
