@@ -24,6 +24,7 @@ struct sandbox *sandbox_new(const char *name, const char *profile)
     random_fill(bytes, sizeof bytes);
     text_add_hex(&password, SLICE_OF_BYTES(bytes));
     memcpy(sandbox->password, password.data, SANDBOX_PASSWORD_LENGTH);
+    explicit_bzero(bytes, sizeof bytes);
     return sandbox;
 }
 
