@@ -201,6 +201,7 @@ libeclusa_a_SOURCES = \
 	secrets/fetch.c secrets/fetch.h \
 	secrets/fetch_local.c \
 	secrets/form.c secrets/form.h \
+	secrets/guards.c secrets/guards.h \
 	secrets/inject.c secrets/inject.h \
 	secrets/key_command.c secrets/key_command.h \
 	secrets/key_file.c secrets/key_file.h \
@@ -352,6 +353,7 @@ libeclusa_a_SOURCES = \
 	cell/mounts.c cell/mounts.h \
 	cell/network.c cell/network.h \
 	cell/note.c cell/note.h \
+	cell/own_files.c \
 	cell/plan.c cell/plan.h \
 	cell/program.c cell/program.h \
 	cell/repository.c \

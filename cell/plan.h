@@ -20,6 +20,12 @@ MUST_USE bool plan_view(struct view *view, const struct wishes *wishes, struct e
 void plan_hide_matches(struct view *view, const char *directory, const char *pattern,
                        const char *why);
 
+/* Whether showing it would show the host's processes or devices, or cover our own files. */
+bool is_never_shown(const char *real);
+
+/* own_files.c: comes after all that shows something, since no option lifts these guards. */
+MUST_USE bool plan_own_files(struct view *view, const struct wishes *wishes, struct error *error);
+
 /* tools.c: shows the programs that are installed outside the system, without their credentials. */
 void plan_tools(struct view *view);
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "secrets/fetch.h"
+#include "secrets/guards.h"
 #include "secrets/keyring.h"
 #include "secrets/secret.h"
 
@@ -26,14 +27,3 @@ void renewal_fail(struct renewal *renewal, const struct secret *secret);
  */
 void secret_renew(const char *home, const struct keyring *keyring, const struct secret *secret,
                   const struct fetcher *fetcher, bool impatient, struct renewal *renewal);
-
-/*
- * The files of local sources are listed in the clear, as a run must guard them before it may read
- * a key. Each entry is one of these letters, a path, and a NUL. The writer holds the home's lock.
- */
-#define GUARD_HIDE 'H' /* it holds a value */
-#define GUARD_LOCK 'L' /* it is a command's program, or one of its arguments */
-
-MUST_USE bool source_guards_write(const char *home, const struct secrets *secrets,
-                                  struct error *error);
-MUST_USE bool source_guards_read(const char *home, struct buffer *entries, struct error *error);
