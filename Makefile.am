@@ -203,6 +203,7 @@ libeclusa_a_SOURCES = \
 	secrets/form.c secrets/form.h \
 	secrets/guards.c secrets/guards.h \
 	secrets/inject.c secrets/inject.h \
+	secrets/jwt.c secrets/jwt.h \
 	secrets/key_command.c secrets/key_command.h \
 	secrets/key_file.c secrets/key_file.h \
 	secrets/keyring.c secrets/keyring.h \
@@ -218,7 +219,7 @@ libeclusa_a_SOURCES = \
 	secrets/source.c secrets/source.h \
 	secrets/store.c secrets/store.h \
 	secrets/supplier.c secrets/supplier.h \
-	secrets/value.h \
+	secrets/value.c secrets/value.h \
 	certs/ca.c certs/ca.h \
 	certs/ca_file.c certs/ca_file.h \
 	certs/certificate.c certs/certificate.h \

@@ -4,18 +4,11 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "secrets/form.h"
+#include "secrets/jwt.h"
 
-#include <openssl/pem.h>
+#include <stdlib.h>
 
 #define LIFETIME_MAX (3650 * DAY)
-
-/* GitHub takes a JWT of at most ten minutes, and its clock may differ from ours either way. */
-#define JWT_BACKDATE MINUTE
-#define JWT_LIFETIME (8 * MINUTE)
-
-DEFINE_CLEANUP(EVP_PKEY, EVP_PKEY_free)
-DEFINE_CLEANUP(EVP_MD_CTX, EVP_MD_CTX_free)
-DEFINE_CLEANUP(BIO, BIO_free)
 
 /* One fetch under way. */
 struct attempt {
@@ -189,58 +182,10 @@ static bool ask_oauth(struct attempt *attempt)
     return take_token(attempt, "access_token") && take_lifetime(attempt, asked);
 }
 
-static EVP_PKEY *read_app_key(struct slice pem, struct error *error)
-{
-    CLEANUP(BIO_free_at) BIO *input = allocated(BIO_new_mem_buf(pem.data, (int)pem.length));
-    CLEANUP(EVP_PKEY_free_at) EVP_PKEY *key = PEM_read_bio_PrivateKey(input, NULL, NULL, "");
-    if (key && EVP_PKEY_is_a(key, "RSA"))
-        return TAKE(key);
-    error_set(error, "the App's key is not an RSA private key in PEM, with no passphrase");
-    return NULL;
-}
-
-static void add_base64url(struct buffer *out, struct slice bytes)
-{
-    SECRET_BUFFER(plain);
-    text_add_base64(&plain, bytes);
-    for (const char *c = buffer_string(&plain); *c && *c != '='; c++)
-        buffer_add_char(out, (char)(*c == '+' ? '-' : *c == '/' ? '_' : *c));
-}
-
-/* RFC 7519, signed with RS256. */
-static bool make_jwt(struct slice app, struct slice pem, struct buffer *jwt, struct error *error)
-{
-    CLEANUP(EVP_PKEY_free_at) EVP_PKEY *key = read_app_key(pem, error);
-    if (!key)
-        return false;
-    SCOPED_BUFFER(claims);
-    int64_t now = clock_wall();
-    buffer_printf(&claims,
-                  "{\"iat\":%lld,\"exp\":%lld,\"iss\":", (long long)((now - JWT_BACKDATE) / SECOND),
-                  (long long)((now + JWT_LIFETIME) / SECOND));
-    text_add_json(&claims, app);
-    buffer_add_char(&claims, '}');
-    add_base64url(jwt, SLICE("{\"alg\":\"RS256\",\"typ\":\"JWT\"}"));
-    buffer_add_char(jwt, '.');
-    add_base64url(jwt, buffer_slice(&claims));
-
-    SECRET_BUFFER(signature);
-    size_t size = (size_t)EVP_PKEY_get_size(key);
-    CLEANUP(EVP_MD_CTX_free_at) EVP_MD_CTX *signer = allocated(EVP_MD_CTX_new());
-    if (EVP_DigestSignInit(signer, NULL, EVP_sha256(), NULL, key) != 1 ||
-        EVP_DigestSign(signer, (uint8_t *)buffer_reserve(&signature, size), &size,
-                       (const uint8_t *)buffer_slice(jwt).data, buffer_length(jwt)) != 1)
-        return fail(error, "cannot sign with the App's key");
-    buffer_commit(&signature, size);
-    buffer_add_char(jwt, '.');
-    add_base64url(jwt, buffer_slice(&signature));
-    return true;
-}
-
 static bool ask_github(struct attempt *attempt)
 {
     SECRET_BUFFER(jwt);
-    if (!make_jwt(attempt->source->who, attempt->login.key, &jwt, attempt->error))
+    if (!jwt_make(attempt->source->who, attempt->login.key, &jwt, attempt->error))
         return false;
     add_header(attempt, "Authorization: Bearer ", buffer_slice(&jwt));
     add_header(attempt, "Content-Type: ", SLICE("application/json"));
@@ -309,10 +254,8 @@ bool source_check_login(const struct source *source, struct source_login login, 
         return fail(error, "the source's credential is over 16 KiB long");
     if (!(source->kind == SOURCE_OAUTH_REFRESH ? login.refresh_token : login.key).length)
         return fail(error, "the source's credential is empty");
-    if (source->kind == SOURCE_GITHUB_APP) {
-        CLEANUP(EVP_PKEY_free_at) EVP_PKEY *key = read_app_key(login.key, error);
-        return key != NULL;
-    }
+    if (source->kind == SOURCE_GITHUB_APP)
+        return jwt_check_key(login.key, error);
     return (http_is_field_value(login.key) && http_is_field_value(login.refresh_token)) ||
            fail(error, "the source's credential has more than one line, or a control character");
 }
