@@ -1,5 +1,4 @@
-/* The first process inside. It starts the command, and ends when that does, and all else with it.
- */
+/* The first process inside. It starts the command; when that ends, so does everything inside. */
 #pragma once
 
 #include <signal.h>

@@ -78,8 +78,7 @@ static void pass_signal(const struct job *job, int number)
     note_send(job->init, NOTE_SIGNAL, number, NULL, -1);
 }
 
-/* In our group, the command has had the terminal's signals itself. A hang-up goes only to a leader.
- */
+/* In our group, the command gets the terminal's signals itself, but for a hang-up. */
 static void take_signals(struct job *job, int fd)
 {
     for (struct signalfd_siginfo info; read(fd, &info, sizeof info) == sizeof info;) {
@@ -117,8 +116,7 @@ static void stop_too(struct job *job, int number)
     job->signals_received &= ~SIGNAL_BIT(number);
     suffer(group_knows ? getpid() : 0, number);
 
-    /* With no shell left to continue us the kernel did not stop us, and would not have the command.
-     */
+    /* In an orphaned group the kernel does not stop us, so the command must go on too. */
     sigset_t pending;
     if (sigpending(&pending) != 0 || sigismember(&pending, SIGCONT))
         return;
@@ -174,8 +172,7 @@ bool job_run(struct job *job, struct error *error)
     return send_launch(job, error) && follow(job, signals, error);
 }
 
-/* A shell breaks off a loop only for a child that died of SIGINT, not for one that exits with 130.
- */
+/* A shell breaks off a loop for a child that died of SIGINT, but not for exit status 130. */
 int job_exit_status(const struct job *job)
 {
     if (!WIFSIGNALED(job->status))

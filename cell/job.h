@@ -30,6 +30,5 @@ dev_t job_terminal(void);
 /* Returns when the command has ended. Signals stay blocked. */
 MUST_USE bool job_run(struct job *job, struct error *error);
 
-/* The status to exit with. If the signal that ended the command was meant for us, it ends us too.
- */
+/* The status to exit with. A signal that ended the command ends us too, if it was sent to us. */
 int job_exit_status(const struct job *job);

@@ -70,8 +70,7 @@ static bool raise_loopback(void)
            ask_kernel(RTM_NEWADDR, NLM_F_CREATE, buffer_slice(&body));
 }
 
-/* Makes every address local. With no route at all, a connection would fail before it is diverted.
- */
+/* Makes every address local, since a connection with no route fails before it is diverted. */
 static bool route_to_loopback(unsigned char family)
 {
     struct rtmsg route = {

@@ -21,6 +21,5 @@ struct host_ports {
 MUST_USE bool network_listen(const struct host_ports *ports, struct buffer *listeners,
                              struct error *error);
 
-/* Diverts TCP and DNS to the listeners. If that fails there is still no way out. `nft` may be NULL.
- */
+/* Diverts TCP and DNS to the listeners. A failure opens no way out. `nft` may be NULL. */
 bool network_capture(const char *nft, struct error *error);

@@ -33,8 +33,7 @@ enum note_kind {
     NOTE_OVERDUE,
 
     /* From the front to init. */
-    NOTE_LAUNCH,     /* brings a file that holds struct launch, the directory, the arguments, the
-                        variables */
+    NOTE_LAUNCH,     /* brings a file: struct launch, the directory, arguments and variables */
     NOTE_SIGNAL,     /* the number is the signal */
     NOTE_FOREGROUND, /* give the command the terminal */
     NOTE_END,

@@ -158,8 +158,7 @@ static bool add_chosen(struct view *view, const struct home *home, const char *p
     return true;
 }
 
-/* What is writable is gone through twice, since one may pass through a link that is in a later one.
- */
+/* Each --write is gone through twice, since it may pass through a link that is in a later one. */
 static bool add_all_chosen(struct view *view, const struct wishes *wishes, struct error *error)
 {
     for (size_t i = 0; i < 2 * wishes->write.count; i++)

@@ -1,5 +1,4 @@
-/* Looks through a project for what a command must not read, or must not leave behind for the host.
- */
+/* Looks through a project for what a command must not read, or leave behind for the host. */
 #include "cell/plan.h"
 #include "common/file.h"
 

@@ -5,8 +5,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-/* Where a tool keeps credentials beside its programs, as cargo does, only the programs are named.
- */
+/* Of a tool that keeps credentials beside its programs, as cargo does, only the programs. */
 static const char *const tool_paths[] = {
     "bin",
     ".local/bin",

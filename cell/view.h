@@ -31,7 +31,7 @@ enum sight_kind {
     SIGHT_HIDDEN, /* an empty file or directory, read-only */
     SIGHT_COPY,   /* the file `source`, read-only */
     SIGHT_TEXT,   /* a file that holds `source`, read-only */
-    SIGHT_BANNED, /* it does not exist, and the run ends if it comes to */
+    SIGHT_BANNED, /* it does not exist, and the run ends if it appears */
 };
 
 struct sight {
@@ -72,8 +72,7 @@ struct sight *view_covering(const struct view *view, const char *path);
 bool view_shows(const struct view *view, const char *path);
 bool view_can_change(const struct view *view, const char *path);
 
-/* Recreates the trail's links where the host's cannot be seen, so that the path works as written.
- */
+/* Recreates those of the trail's links that cannot be seen, so the path works as written. */
 void view_add_links(struct view *view, const struct trail *trail);
 
 /* The first of the trail's links that a command could have made, or NULL. */

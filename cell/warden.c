@@ -16,8 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The kernel says when a mount is lost, but not when its file is renamed or a banned one appears.
- */
+/* In milliseconds. The kernel reports a lost mount, but not a renamed file or a banned one. */
 #define PATROL_INTERVAL 100
 
 /* The warden's own state. */

@@ -6,8 +6,7 @@
 /* All zeroes is none. */
 struct issuer {
     EVP_PKEY *key;
-    certificate_list
-        *chain; /* from the key's own certificate up to a root, which may be the same */
+    certificate_list *chain; /* from the key's own certificate up to a root, or just a root */
 };
 
 /* Makes a root of our own. */

@@ -204,8 +204,7 @@ static bool plan_placeholder(struct plan *plan, const struct keyring *keyring,
                 SLICE_ARGS(change->name));
 }
 
-/* A service's two kinds of token differ in form, variable and shape. What was chosen by hand stays.
- */
+/* A service's two kinds of token differ in form, variable and shape. What was chosen stays. */
 static void plan_kind(struct plan *plan, const struct secret_change *change, struct slice value)
 {
     const struct service *service = plan->service;

@@ -26,8 +26,7 @@ struct secret_change {
 MUST_USE bool secret_change_check(const struct secrets *secrets, const struct secret_change *change,
                                   struct error *error);
 
-/* `typed` is the value as it was read, perhaps with a final line ending. A remote source has none.
- */
+/* `typed` is the value as read, perhaps with a final line ending. A remote source has none. */
 MUST_USE bool secrets_apply(struct secrets *secrets, const struct keyring *keyring,
                             const struct secret_change *change, struct slice typed,
                             struct error *error);

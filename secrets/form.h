@@ -1,5 +1,4 @@
-/* The form in which a request carries a credential: in a header, in the query, or as a signature.
- */
+/* The form in which a request carries a credential: a header, a query's key, or a signature. */
 #pragma once
 
 #include "common/buffer.h"

@@ -11,8 +11,7 @@
 
 #define BACK_OFF_MAX (5 * MINUTE)
 
-/* A new refresh token is the only copy there is, so a store that will not take it is tried again.
- */
+/* A new refresh token is the only copy, so a store that will not take it is tried again. */
 #define SAVE_PATIENCE (10 * MINUTE)
 
 /* Time limits on the steps that have none of their own, such as a read from a dead mount. */

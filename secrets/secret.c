@@ -68,7 +68,7 @@ static bool decode_source(struct cursor *cursor, struct source *source, struct s
            (source->kind != SOURCE_COMMAND || slice_ends_with(source->where, SLICE("\0")));
 }
 
-/* All but the source. A record ends as soon as the rest would say nothing. */
+/* All but the source. The last two fields are left out if they are zero and no source follows. */
 static void encode(const struct secret *secret, struct slice value, struct buffer *out)
 {
     wire_put(out, secret->name);

@@ -1,5 +1,4 @@
-/* The services that `secret set` knows by name: where each takes its key, and what one looks like.
- */
+/* The services that `secret set` knows by name: where each takes its key, and the key's shape. */
 #pragma once
 
 #include "common/host.h"
