@@ -124,8 +124,9 @@ static void guard_repository(struct view *view, const char *directory)
     CLEANUP(string_free) char *worktrees = string_format("%s/worktrees", directory);
     lock_includes(view, config, &(unsigned){INCLUDES_MAX});
     lock_includes(view, own_config, &(unsigned){INCLUDES_MAX});
-    if (!view_can_change(view, hooks))
-        plan_visit(view, hooks, lock_if_linked);
+    CLEANUP(string_free) char *real_hooks = realpath(hooks, NULL);
+    if (real_hooks && !view_can_change(view, real_hooks))
+        plan_visit(view, real_hooks, lock_if_linked);
     plan_visit(view, modules, visit_in_repository);
     plan_visit(view, worktrees, visit_in_repository);
 }

@@ -334,6 +334,14 @@ def test_what_a_hook_links_to_cannot_be_changed(host, repository):
     assert_cannot_move(run, "scripts")
 
 
+def test_what_a_hook_links_to_cannot_be_changed_when_the_hooks_are_a_link_too(host, repository):
+    script = host.write("scripts/check", TOOL, 0o755)
+    host.call("sh", "-c", "rm -r .git/hooks && mkdir hooks && ln -s ../hooks .git/hooks && "
+                          "ln -s ../scripts/check hooks/pre-commit")
+
+    assert_cannot_change(host.shell(), script, "hooks/pre-commit")
+
+
 @pytest.mark.parametrize("included", ["../team.config", "../first.config", "../team#1.config"],
                          ids=["directly", "through another", "quoted"])
 def test_what_gits_config_includes_cannot_be_changed(host, repository, included):
