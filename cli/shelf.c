@@ -2,7 +2,7 @@
 
 #include "cli/announce.h"
 #include "common/file.h"
-#include "secrets/renew.h"
+#include "secrets/guards.h"
 #include "secrets/store.h"
 
 static bool lock(struct shelf *shelf, const struct home *home, bool of_sandbox, struct error *error)

@@ -255,6 +255,6 @@ bool secrets_apply(struct secrets *secrets, const struct keyring *keyring,
     }
     if (slice_is_nocase(slice_first(typed, strlen("Bearer ")), "Bearer "))
         report("warning: the value starts with a scheme, which its form may add a second time");
-    secrets_put_with_login(secrets, &plan.secret, buffer_slice(&value), change->login);
+    secrets_put(secrets, &plan.secret, buffer_slice(&value), change->login);
     return true;
 }

@@ -73,7 +73,7 @@ static bool save(const struct job *job, const struct secret *asked, const struct
         secret.expires = fetched->expires;
         value = buffer_slice(&fetched->value);
     }
-    secrets_put_with_login(&store, &secret, value, login);
+    secrets_put(&store, &secret, value, login);
     if (!store_write(job->home, job->keyring, &store, error))
         return false;
     job->renewal->stored = is_new ? secret.version : 0;

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "secrets/fetch.h"
-#include "secrets/guards.h"
 #include "secrets/keyring.h"
 #include "secrets/secret.h"
 

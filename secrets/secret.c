@@ -136,8 +136,8 @@ bool secrets_import(struct secrets *secrets, struct slice record)
     return true;
 }
 
-void secrets_put_with_login(struct secrets *secrets, const struct secret *secret,
-                            struct slice value, struct source_login login)
+void secrets_put(struct secrets *secrets, const struct secret *secret, struct slice value,
+                 struct source_login login)
 {
     SECRET_BUFFER(record);
     encode(secret, value, &record);
@@ -147,14 +147,9 @@ void secrets_put_with_login(struct secrets *secrets, const struct secret *secret
         abort();
 }
 
-void secrets_put(struct secrets *secrets, const struct secret *secret, struct slice value)
-{
-    secrets_put_with_login(secrets, secret, value, (struct source_login){0});
-}
-
 void secrets_copy(struct secrets *secrets, const struct secret *secret)
 {
-    secrets_put_with_login(secrets, secret, secret_value(secret), secret_login(secret));
+    secrets_put(secrets, secret, secret_value(secret), secret_login(secret));
 }
 
 void secrets_assign(struct secrets *secrets, const struct secrets *other)

@@ -11,6 +11,5 @@ MUST_USE bool secret_value_read(const struct secret *secret, struct slice given,
                                 struct buffer *value, struct error *error);
 
 /* Adds or replaces a secret, copying all that it is given. */
-void secrets_put(struct secrets *secrets, const struct secret *secret, struct slice value);
-void secrets_put_with_login(struct secrets *secrets, const struct secret *secret,
-                            struct slice value, struct source_login login);
+void secrets_put(struct secrets *secrets, const struct secret *secret, struct slice value,
+                 struct source_login login);

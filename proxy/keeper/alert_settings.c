@@ -1,7 +1,7 @@
 #include "proxy/keeper/alert_settings.h"
 
 #include "common/file.h"
-#include "secrets/renew.h"
+#include "secrets/guards.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -15,7 +15,7 @@ struct alert_settings {
     int64_t interval;      /* between two alerts of one group */
 };
 
-/* Appends the files that a run must hide or lock, as entries like those of secrets/renew.h. */
+/* Appends the files that a run must hide or lock, as entries like those of secrets/guards.h. */
 void alert_guards_list(const struct alert_settings *settings, struct buffer *entries);
 
 /* An instance keeps its list in the home while it runs, so that runs guard those files too. */

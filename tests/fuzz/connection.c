@@ -364,7 +364,7 @@ static void set_up_api(void)
                                   .placeholder = SLICE("placeholder"),
                                   .bindings = &binding,
                                   .binding_count = 1};
-    secrets_put(&worker.secrets, &secret, SLICE(KEY));
+    secrets_put(&worker.secrets, &secret, SLICE(KEY), (struct source_login){0});
 }
 
 /* What the keeper would have told it. */

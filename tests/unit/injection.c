@@ -54,7 +54,8 @@ static void put(struct secrets *set, const struct stored *stored)
                             .bindings = &binding,
                             .binding_count = 1,
                             .expires = stored->expires};
-    secrets_put(set, &secret, slice_of(stored->value ? stored->value : value));
+    secrets_put(set, &secret, slice_of(stored->value ? stored->value : value),
+                (struct source_login){0});
 }
 
 static int fill_store(__attribute__((unused)) void **state)
