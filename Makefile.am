@@ -134,6 +134,7 @@ libeclusa_a_SOURCES = \
 	policy/geo_db.c policy/geo_db.h \
 	policy/hint.c policy/hint.h \
 	policy/image.c policy/image.h \
+	policy/index.c policy/index.h \
 	policy/inquiry.c policy/inquiry.h \
 	policy/item.c policy/item.h \
 	policy/kept.c policy/kept.h \

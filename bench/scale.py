@@ -22,12 +22,13 @@ from rig import SECRET
 
 DOMAIN = "scale.test"  # of the rules that no request uses
 FIRST_SOURCE = ipaddress.ip_address("10.0.0.1")
+RANGES = ipaddress.IPv4Network("10.0.0.0/8")
 CREATIONS_PER_ROUND = 20
 QUIET_SECONDS = 0.1  # before and after a reload
 
 
 class Populated(Eclusa):
-    """Each rule has a host and a path of its own, and grants one of the secrets."""
+    """One rule in ten has a range. The rest each have a host and a path, and grant a secret."""
 
     rules: int  # besides those of the usual policy
     secrets = 1
@@ -53,6 +54,7 @@ class Populated(Eclusa):
     def add_rules(self, numbers: range) -> None:
         with self.policy.open("a") as policy:
             policy.writelines(
+                f"  - {{name: r{n}, hosts: [{RANGES[n * 16]}/28]}}\n" if n % 10 == 5 else
                 f"  - {{name: r{n}, hosts: [h{n}.{DOMAIN}], methods: [GET], paths: [/v{n}/**], "
                 f"secret: s{n % self.secrets}}}\n" for n in numbers
             )

@@ -1,6 +1,7 @@
 #include "policy/decide.h"
 
 #include "common/pattern.h"
+#include "policy/index.h"
 
 /* How near a rule came to allowing. The nearest gives a refusal its reason. */
 enum miss {
@@ -330,21 +331,15 @@ static bool host_covered(const struct trial *trial, const struct rule *rule,
            range_covers(rule, host->range, *trial->address);
 }
 
-static void weigh_host(struct trial *trial, uint32_t index)
+static void weigh_host(void *context, uint32_t index)
 {
+    struct trial *trial = context;
     const struct rule_host *host =
         POLICY_TABLE(trial->policy, TABLE_HOSTS, struct rule_host) + index;
     const struct rule *rule = POLICY_TABLE(trial->policy, TABLE_RULES, struct rule) + host->rule;
     if ((rule->profile == EVERY_PROFILE || rule->profile == trial->question->profile) &&
         host_covered(trial, rule, host))
         weigh(trial, rule, host);
-}
-
-static void weigh_chain(struct trial *trial, uint32_t first)
-{
-    const struct rule_host *hosts = POLICY_TABLE(trial->policy, TABLE_HOSTS, struct rule_host);
-    for (uint32_t i = first; i != NO_HOST; i = hosts[i].next)
-        weigh_host(trial, i);
 }
 
 static void weigh_all(struct trial *trial)
@@ -354,14 +349,11 @@ static void weigh_all(struct trial *trial)
             weigh_host(trial, trial->shortlist->hosts[i]);
         return;
     }
+    const struct host *host = &trial->question->to.host;
     if (trial->address)
-        weigh_chain(trial, trial->policy->header->first_range);
-    if (trial->question->to.host.literal)
-        return;
-    struct slice suffix = host_name(&trial->question->to.host), label;
-    for (; suffix.length; slice_cut(suffix, '.', &label, &suffix))
-        weigh_chain(trial, policy_bucket(trial->policy, suffix));
-    weigh_chain(trial, policy_bucket(trial->policy, suffix));
+        index_visit_address(trial->policy, *trial->address, weigh_host, trial);
+    if (!host->literal)
+        index_visit_name(trial->policy, host_name(host), weigh_host, trial);
 }
 
 static void deny(struct decision *decision, enum reason reason, const struct rule *rule)

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/table.h"
+#include "policy/index.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -21,42 +22,6 @@ void draft_add_row(struct draft *draft, enum image_table table, const void *row,
     if (span->count++ == 0)
         span->first = (uint32_t)(buffer_length(&draft->tables[table]) / size);
     buffer_add_bytes(&draft->tables[table], row, size);
-}
-
-struct slice pattern_literal_suffix(struct slice pattern)
-{
-    struct slice label;
-    while (slice_has(pattern, '*'))
-        slice_cut(pattern, '.', &label, &pattern);
-    return pattern;
-}
-
-static size_t bucket_number(struct slice suffix, size_t bucket_count)
-{
-    return hash_slice(suffix, 0) & (bucket_count - 1);
-}
-
-static void build_index(struct draft *draft, struct image_header *header)
-{
-    struct rule_host *hosts = BUFFER_ITEMS(&draft->tables[TABLE_HOSTS], struct rule_host);
-    uint32_t host_count = (uint32_t)BUFFER_COUNT(&draft->tables[TABLE_HOSTS], struct rule_host);
-    size_t bucket_count = 1;
-    while (bucket_count < 2 * (size_t)host_count)
-        bucket_count *= 2;
-    for (uint32_t i = 0, none = NO_HOST; i < bucket_count; i++)
-        BUFFER_PUSH(&draft->tables[TABLE_BUCKETS], none);
-
-    uint32_t *buckets = BUFFER_ITEMS(&draft->tables[TABLE_BUCKETS], uint32_t);
-    struct slice text = buffer_slice(&draft->tables[TABLE_TEXT]);
-    header->first_range = NO_HOST;
-    for (uint32_t i = 0; i < host_count; i++) {
-        struct slice pattern = {text.data + hosts[i].pattern.first, hosts[i].pattern.count};
-        uint32_t *chain =
-            pattern.length ? &buckets[bucket_number(pattern_literal_suffix(pattern), bucket_count)]
-                           : &header->first_range;
-        hosts[i].next = *chain;
-        *chain = i;
-    }
 }
 
 /* So that putting a policy in force takes no walk through its rules. */
@@ -79,16 +44,10 @@ static void build_summaries(struct draft *draft)
     free(entries);
 }
 
-uint32_t policy_bucket(const struct policy *policy, struct slice suffix)
-{
-    size_t number = bucket_number(suffix, POLICY_ROWS(policy, TABLE_BUCKETS, uint32_t));
-    return POLICY_TABLE(policy, TABLE_BUCKETS, uint32_t)[number];
-}
-
 void draft_finish(struct draft *draft, struct digest digest, struct buffer *image)
 {
     struct image_header header = {.digest = digest};
-    build_index(draft, &header);
+    index_build(draft, &header);
     build_summaries(draft);
     BUFFER_PUSH(image, header);
     for (size_t i = 0; i < TABLE_COUNT; i++) {

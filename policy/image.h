@@ -119,8 +119,8 @@ enum image_table {
 };
 
 struct image_header {
-    struct span tables[TABLE_COUNT]; /* in bytes */
-    uint32_t first_range;            /* the chain of hosts that are addresses */
+    struct span tables[TABLE_COUNT];                    /* in bytes */
+    uint8_t range_lengths[128 + 1], range_length_count; /* those that the index has, in bits */
     struct digest digest;
 };
 
@@ -149,15 +149,6 @@ static inline struct slice policy_text(const struct policy *policy, struct span 
 /* Appends an entry of `hosts` as a policy would have it. */
 void policy_format_host(const struct policy *policy, const struct rule_host *host,
                         struct buffer *out);
-
-/* The labels after a host pattern's last wildcard. */
-struct slice pattern_literal_suffix(struct slice pattern);
-
-/*
- * A pattern is indexed under its literal suffix, so the candidates for a name are those under each
- * of its suffixes, the empty one included. Returns the start of that chain.
- */
-uint32_t policy_bucket(const struct policy *policy, struct slice suffix);
 
 /* An image under construction: the same tables, each in a buffer. */
 struct draft {

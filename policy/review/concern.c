@@ -1,6 +1,7 @@
 #include "policy/review/concern.h"
 
 #include "common/pattern.h"
+#include "policy/index.h"
 
 static bool names(const struct policy *policy, const struct rule_host *host,
                   const struct authority *to)
@@ -24,29 +25,32 @@ bool rule_covers_method(const struct policy *policy, const struct rule *rule,
     return !rule->methods.count;
 }
 
-static void search_chain(const struct policy *policy, const struct question *question,
-                         uint32_t first, struct buffer *out)
+struct search {
+    const struct policy *policy;
+    const struct question *question;
+    struct buffer *found;
+};
+
+static void consider(void *context, uint32_t entry)
 {
-    const struct rule_host *hosts = POLICY_TABLE(policy, TABLE_HOSTS, struct rule_host);
-    for (uint32_t i = first; i != NO_HOST; i = hosts[i].next) {
-        const struct rule *rule = POLICY_TABLE(policy, TABLE_RULES, struct rule) + hosts[i].rule;
-        if ((rule->profile != EVERY_PROFILE && rule->profile != question->profile) ||
-            !names(policy, &hosts[i], &question->to))
-            continue;
-        bool live = question->now < rule->expires;
-        struct concern concern = {rule, i, live && rule_covers_method(policy, rule, question)};
-        BUFFER_PUSH(out, concern);
-    }
+    const struct search *search = context;
+    const struct policy *policy = search->policy;
+    const struct question *question = search->question;
+    const struct rule_host *host = POLICY_TABLE(policy, TABLE_HOSTS, struct rule_host) + entry;
+    const struct rule *rule = POLICY_TABLE(policy, TABLE_RULES, struct rule) + host->rule;
+    if ((rule->profile != EVERY_PROFILE && rule->profile != question->profile) ||
+        !names(policy, host, &question->to))
+        return;
+    bool live = question->now < rule->expires;
+    struct concern concern = {rule, entry, live && rule_covers_method(policy, rule, question)};
+    BUFFER_PUSH(search->found, concern);
 }
 
 void concern_find(const struct policy *policy, const struct question *question, struct buffer *out)
 {
-    if (question->to.host.literal) {
-        search_chain(policy, question, policy->header->first_range, out);
-        return;
-    }
-    struct slice suffix = host_name(&question->to.host), label;
-    for (; suffix.length; slice_cut(suffix, '.', &label, &suffix))
-        search_chain(policy, question, policy_bucket(policy, suffix), out);
-    search_chain(policy, question, policy_bucket(policy, suffix), out);
+    struct search search = {policy, question, out};
+    if (question->to.host.literal)
+        index_visit_address(policy, question->to.host.address, consider, &search);
+    else
+        index_visit_name(policy, host_name(&question->to.host), consider, &search);
 }

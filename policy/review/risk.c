@@ -2,6 +2,7 @@
 
 #include "common/pattern.h"
 #include "policy/image.h"
+#include "policy/index.h"
 
 #include <libpsl.h>
 

@@ -466,6 +466,27 @@ TEST(each_of_many_rules_is_found)
     }
 }
 
+static void each_of_many_ranges_is_found_whatever_its_length(void **state)
+{
+    (void)state;
+    SCOPED_BUFFER(text);
+    buffer_add_string(&text, "allow: [a.test]\ndeny:\n");
+    for (unsigned bits = 16; bits <= 32; bits++)
+        buffer_printf(&text, "  - 8.%u.0.0/%u\n  - 2600:%u::/%u\n", bits, bits, bits, 4 * bits);
+    CLEANUP(policy_release_at) struct policy *policy = a_policy(buffer_string(&text));
+
+    static const char *const forms[][2] = {
+        {"8.", ".0.0"}, {"2600:", "::"}, {"64:ff9b::8.", ".0.0"}};
+    for (unsigned bits = 15; bits <= 33; bits++) {
+        for (size_t i = 0; i < COUNT_OF(forms); i++) {
+            CLEANUP(string_free)
+            char *address = string_format("%s%u%s", forms[i][0], bits, forms[i][1]);
+            const char *outcome = bits < 16 || bits > 32 ? "allow" : "denied_by_rule";
+            expect_outcome(policy, &(struct row){"GET https://a.test/", outcome, address});
+        }
+    }
+}
+
 int run_decision_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -495,6 +516,7 @@ int run_decision_tests(void)
         cmocka_unit_test(a_denied_get_stays_denied_with_a_body_or_an_upgrade),
         cmocka_unit_test(a_held_name_is_looked_up_only_if_its_address_could_free_it),
         cmocka_unit_test(each_of_many_rules_is_found),
+        cmocka_unit_test(each_of_many_ranges_is_found_whatever_its_length),
     };
     return cmocka_run_group_tests_name("decision", tests, NULL, NULL);
 }
