@@ -262,6 +262,7 @@ bool plan_view(struct view *view, const struct wishes *wishes, struct error *err
     add_settings(view, wishes);
 
     survey_all(view, wishes);
+    plan_outer_git_config(view);
     if (view->unread)
         return fail(error,
                     "cannot guard what %s includes: git's configuration is too large, or its "

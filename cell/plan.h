@@ -33,6 +33,9 @@ void plan_tools(struct view *view);
 void plan_dot_git(struct view *view, const char *path);
 void plan_if_repository(struct view *view, const char *directory);
 
+/* The user's and the system's configuration may lie in a project, or include files from one. */
+void plan_outer_git_config(struct view *view);
+
 /* Whether git's index holds the file as it is, so that hiding it would keep nothing secret. */
 bool is_in_git_index(const char *path);
 

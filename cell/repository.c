@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <openssl/evp.h>
 #include <pwd.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -80,6 +81,20 @@ static void lock_includes(struct view *view, const char *config, unsigned *budge
         else
             ban(view, path);
     }
+}
+
+void plan_outer_git_config(struct view *view)
+{
+    const char *given = getenv("XDG_CONFIG_HOME");
+    CLEANUP(string_free) char *classic = string_format("%s/.gitconfig", view->home);
+    CLEANUP(string_free)
+    char *modern = given && *given ? string_format("%s/git/config", given)
+                                   : string_format("%s/.config/git/config", view->home);
+    const char *files[] = {"/etc/gitconfig", classic, modern, getenv("GIT_CONFIG_SYSTEM"),
+                           getenv("GIT_CONFIG_GLOBAL")};
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        if (files[i] && files[i][0] == '/' && view_guard(view, SIGHT_LOCKED, files[i], why, false))
+            lock_includes(view, files[i], &(unsigned){INCLUDES_MAX});
 }
 
 static void guard_repository(struct view *view, const char *directory);

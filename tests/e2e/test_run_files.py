@@ -377,6 +377,22 @@ def test_an_include_is_guarded_however_git_lets_it_be_spelt(host, repository, te
     assert_cannot_change(host.shell(), team)
 
 
+@pytest.mark.parametrize("way", ["includes", "links to"])
+@pytest.mark.parametrize("name", [".gitconfig", ".config/git/config"])
+def test_a_project_file_that_the_users_own_git_config_reads_cannot_be_changed(host, name, way):
+    team = host.write("team.config", "[a]\nb = team\n")
+    own = host.user_home / name
+    own.parent.mkdir(parents=True, exist_ok=True)
+    own.unlink(missing_ok=True)
+    if way == "includes":
+        own.write_text(f"[include]\npath = {team}\n")
+    else:
+        own.symlink_to(team)
+    assert host.call("git", "config", "a.b").stdout == "team\n"
+
+    assert_cannot_change(host.shell(), team)
+
+
 def test_what_only_resembles_an_include_stays_writable(host, repository):
     host.write("notes")
     host.write("first.config", "[include]\n# path = notes\nxpath = notes\n"
