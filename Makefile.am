@@ -108,6 +108,7 @@ libeclusa_a_SOURCES = \
 	common/error.c common/error.h \
 	common/file.c common/file.h \
 	common/grant.c common/grant.h \
+	common/guess.c common/guess.h \
 	common/head.c common/head.h \
 	common/home.h \
 	common/host.c common/host.h \

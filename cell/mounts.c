@@ -230,8 +230,7 @@ int mounts_reopen_read_only(int fd)
     CLEANUP(descriptor_close) int tree = path ? detach(open_exactly(AT_FDCWD, path), false) : -1;
     CLEANUP(string_free) char *through_tree = string_format("/proc/self/fd/%d", tree);
     struct stat old, new;
-    if (tree < 0 || fstat(fd, &old) != 0 || fstat(tree, &new) != 0 || old.st_dev != new.st_dev ||
-        old.st_ino != new.st_ino)
+    if (tree < 0 || fstat(fd, &old) != 0 || fstat(tree, &new) != 0 || !is_same_file(&old, &new))
         return -1;
     return open(through_tree, O_RDONLY | O_CLOEXEC);
 }

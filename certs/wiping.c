@@ -15,9 +15,7 @@ static void *on_malloc(size_t size, const char *file, int line)
 static void on_free(void *memory, const char *file, int line)
 {
     (void)file, (void)line;
-    if (memory)
-        explicit_bzero(memory, malloc_usable_size(memory));
-    free(memory);
+    wipe_and_free(memory);
 }
 
 static void *on_realloc(void *memory, size_t size, const char *file, int line)

@@ -165,9 +165,7 @@ static bool read_issuer(struct invocation *invocation, struct issuer *issuer)
         (import_needs_passphrase(&import) &&
          !prompt_for_secret(invocation, "Passphrase", slice_of(import.key_file), &typed)))
         return false;
-    struct slice passphrase = buffer_slice(&typed);
-    slice_chop(&passphrase, SLICE("\n"));
-    slice_chop(&passphrase, SLICE("\r"));
+    struct slice passphrase = slice_without_line_end(buffer_slice(&typed));
     return import_assemble(&import, passphrase, issuer, &invocation->error);
 }
 

@@ -9,7 +9,7 @@
 #include "cli/system_service.h"
 #include "cli/top.h"
 #include "cli/user.h"
-#include "common/text.h"
+#include "common/guess.h"
 #include "proxy/keeper/clerk_protocol.h"
 #include "proxy/worker/monitor.h"
 #include "proxy/worker/worker.h"

@@ -1,7 +1,7 @@
 #include "cli/options.h"
 
 #include "common/file.h"
-#include "common/text.h"
+#include "common/guess.h"
 #include "policy/yaml.h"
 
 #include <stdio.h>

@@ -9,14 +9,13 @@
 
 void print_line(const char *format, ...)
 {
-    CLEANUP(string_free) char *text = NULL;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    CLEANUP(string_free) char *text = string_format_list(format, arguments);
     va_end(arguments);
 
     SCOPED_BUFFER(line);
-    text_add_printable(&line, slice_of(allocated(length < 0 ? NULL : text)));
+    text_add_printable(&line, slice_of(text));
     puts(buffer_string(&line));
 }
 

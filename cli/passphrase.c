@@ -96,9 +96,7 @@ static bool read_passphrase(void *context, struct buffer *passphrase, struct err
                                    : !read_typed(choice, &line, error))
         return false;
 
-    struct slice text = buffer_slice(&line);
-    slice_chop(&text, SLICE("\n"));
-    slice_chop(&text, SLICE("\r"));
+    struct slice text = slice_without_line_end(buffer_slice(&line));
     if (!text.length || text.length > PASSPHRASE_MAX)
         return fail(error, "a passphrase is one line, of 1 to %zu bytes", PASSPHRASE_MAX);
     buffer_add(passphrase, text);

@@ -260,12 +260,11 @@ static void put(struct pen *pen, enum style style, const char *text)
 
 void pen_print(struct pen *pen, enum style style, const char *format, ...)
 {
-    CLEANUP(string_free) char *text = NULL;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    CLEANUP(string_free) char *text = string_format_list(format, arguments);
     va_end(arguments);
-    put(pen, style, allocated(length < 0 ? NULL : text));
+    put(pen, style, text);
 }
 
 void pen_fill(struct pen *pen, enum style style, const char *glyph)

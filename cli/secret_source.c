@@ -256,9 +256,7 @@ bool source_options_read(struct source_draft *draft, struct secret_change *chang
 
 static struct slice without_line_ending(const struct buffer *typed)
 {
-    struct slice text = buffer_slice(typed);
-    if (slice_chop(&text, SLICE("\n")))
-        slice_chop(&text, SLICE("\r"));
+    struct slice text = slice_without_line_end(buffer_slice(typed));
     return text;
 }
 

@@ -14,9 +14,8 @@ static json_t *format_text(const char *format, va_list arguments) PRINTF_LIKE(1,
 
 static json_t *format_text(const char *format, va_list arguments)
 {
-    CLEANUP(string_free) char *text = NULL;
-    int length = vasprintf(&text, format, arguments);
-    return json_printable(allocated(length < 0 ? NULL : text));
+    CLEANUP(string_free) char *text = string_format_list(format, arguments);
+    return json_printable(text);
 }
 
 /* What was typed ahead, or pasted, was not typed by someone who had read this. */

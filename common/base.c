@@ -1,6 +1,7 @@
 #include "common/base.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,14 +37,27 @@ void *reallocate(void *memory, size_t size)
     return allocated(realloc(memory, LARGER(size, 1)));
 }
 
-char *string_format(const char *format, ...)
+void wipe_and_free(void *memory)
+{
+    if (memory)
+        explicit_bzero(memory, malloc_usable_size(memory));
+    free(memory);
+}
+
+char *string_format_list(const char *format, va_list arguments)
 {
     char *string;
+    int length = vasprintf(&string, format, arguments);
+    return allocated(length < 0 ? NULL : string);
+}
+
+char *string_format(const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&string, format, arguments);
+    char *string = string_format_list(format, arguments);
     va_end(arguments);
-    return allocated(length < 0 ? NULL : string);
+    return string;
 }
 
 void random_fill(void *out, size_t size)

@@ -1,6 +1,7 @@
 /* Attributes, small macros and allocation, shared by every module. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -53,7 +54,12 @@
 void *allocate(size_t size) __attribute__((returns_nonnull, malloc)); /* zeroed */
 void *reallocate(void *memory, size_t size) __attribute__((returns_nonnull));
 void *allocated(void *result) __attribute__((returns_nonnull)); /* vouches for a library's */
+char *string_format_list(const char *format, va_list arguments) PRINTF_LIKE(1, 0)
+    __attribute__((returns_nonnull));
 char *string_format(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
+
+/* For a block from malloc that may hold a secret. */
+void wipe_and_free(void *memory);
 
 /* Fills `out` from the kernel's generator. */
 void random_fill(void *out, size_t size);

@@ -4,12 +4,17 @@
 #include "common/buffer.h"
 #include "common/error.h"
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #define FILE_DRAFT_SUFFIX ".eclusa-new"
 
 /* False only if nothing is there. A file that cannot be examined exists, and fails when read. */
 bool file_exists(const char *path);
+
+static inline bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
+}
 
 /* Appends the contents to `out`. More than `limit` bytes is an error. */
 MUST_USE bool file_read(const char *path, size_t limit, struct buffer *out, struct error *error);

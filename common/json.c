@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "common/text.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 
 json_t *json_slice(struct slice text)
@@ -56,13 +55,6 @@ bool json_list_has(const json_t *list, const char *text)
         if (json_is_string(item) && strcmp(json_string_value(item), text) == 0)
             return true;
     return false;
-}
-
-static void wipe_and_free(void *memory)
-{
-    if (memory)
-        explicit_bzero(memory, malloc_usable_size(memory));
-    free(memory);
 }
 
 void json_wipe_when_freed(void)

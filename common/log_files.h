@@ -42,10 +42,5 @@ uint64_t log_file_rank(int fd);
 /* Takes `{"seq":N,` off the front of a line. */
 MUST_USE bool log_take_seq(struct slice *line, uint64_t *seq);
 
-static inline bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
-}
-
 /* Whether the file that is open has been renamed or removed. */
 bool log_was_replaced(const char *log, int fd);

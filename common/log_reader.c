@@ -1,5 +1,7 @@
 #include "common/log_reader.h"
 
+#include "common/file.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>

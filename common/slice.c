@@ -82,6 +82,13 @@ bool slice_chop(struct slice *slice, struct slice suffix)
     return true;
 }
 
+struct slice slice_without_line_end(struct slice slice)
+{
+    slice_chop(&slice, SLICE("\n"));
+    slice_chop(&slice, SLICE("\r"));
+    return slice;
+}
+
 static bool is_blank(char c)
 {
     return c == ' ' || c == '\t';

@@ -118,6 +118,9 @@ bool slice_is_made_of(struct slice slice, const char *others);
 bool slice_skip(struct slice *slice, struct slice prefix);
 bool slice_chop(struct slice *slice, struct slice suffix);
 
+/* Without the LF, CR LF or CR at its end. */
+struct slice slice_without_line_end(struct slice slice);
+
 /* Without the spaces and tabs at either end. */
 struct slice slice_trim(struct slice slice);
 

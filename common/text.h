@@ -34,12 +34,3 @@ void text_encode_percent(struct buffer *out, struct slice text);
 
 /* Decodes "%NN" once. A "%" that starts no escape stays. */
 void text_decode_percent(struct buffer *out, struct slice text);
-
-/* Finds what a misspelt word was meant to be: offer it each candidate, then read `best`. */
-struct guess {
-    struct slice word;
-    const char *best; /* NULL if none is close */
-    size_t distance;
-};
-
-void guess_consider(struct guess *guess, const char *candidate);

@@ -1,6 +1,7 @@
 /* Reading the tree that yaml.c builds. */
 #include "policy/yaml.h"
 
+#include "common/guess.h"
 #include "common/text.h"
 
 const struct node *node_find(const struct node *mapping, const char *key)

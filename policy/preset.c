@@ -1,6 +1,7 @@
 #include "policy/preset.h"
 
-#include "common/text.h"
+#include "common/buffer.h"
+#include "common/guess.h"
 
 static void add_versioned(struct buffer *out, struct slice name)
 {

@@ -2,8 +2,8 @@
 
 #include "common/clock.h"
 #include "common/grant.h"
+#include "common/guess.h"
 #include "common/pattern.h"
-#include "common/text.h"
 #include "secrets/proxy_password.h"
 #include "secrets/value.h"
 
@@ -244,8 +244,7 @@ bool secrets_apply(struct secrets *secrets, const struct keyring *keyring,
         !plan_placeholder(&plan, keyring, change, error))
         return false;
 
-    if (slice_chop(&typed, SLICE("\n")))
-        slice_chop(&typed, SLICE("\r"));
+    typed = slice_without_line_end(typed);
     SECRET_BUFFER(value);
     bool comes_later = change->source.kind && !source_is_local(&change->source);
     if (!comes_later) {

@@ -45,9 +45,7 @@ bool fetch_key(const struct source *source, struct buffer *key, struct error *er
     SECRET_BUFFER(contents);
     if (!fetch_file(&(struct source){.where = source->key_file}, &contents, error))
         return false;
-    struct source_login login = {.key = buffer_slice(&contents)};
-    slice_chop(&login.key, SLICE("\n"));
-    slice_chop(&login.key, SLICE("\r"));
+    struct source_login login = {.key = slice_without_line_end(buffer_slice(&contents))};
     buffer_add(key, login.key);
     return source_check_login(source, login, error) ||
            fail_within(error, "%.*s", SLICE_ARGS(source->key_file));

@@ -49,8 +49,7 @@ void master_key_close(struct master_key *master)
 static bool decode_key(struct slice text, struct cipher_key *key)
 {
     SECRET_BUFFER(bytes);
-    slice_chop(&text, SLICE("\n"));
-    slice_chop(&text, SLICE("\r"));
+    text = slice_without_line_end(text);
     if (!text_decode_hex(&bytes, slice_trim(text)) || buffer_length(&bytes) != KEY_SIZE)
         return false;
     memcpy(key->bytes, bytes.data, KEY_SIZE);

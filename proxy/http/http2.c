@@ -4,7 +4,6 @@
 
 #include "common/wire.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 
 #define FRAME_HEAD_SIZE 9
@@ -264,9 +263,7 @@ static void *on_realloc(void *memory, size_t size, void *context)
 static void on_free(void *memory, void *context)
 {
     (void)context;
-    if (memory)
-        explicit_bzero(memory, malloc_usable_size(memory));
-    free(memory);
+    wipe_and_free(memory);
 }
 
 /* nghttp2 copies each request's fields, secrets and all. No body passes through its memory. */

@@ -12,6 +12,7 @@
 #include "proxy/net/loop.h"
 
 #define REQUEST_TIMEOUT 408 /* the status of a fault that is only slowness */
+#define URI_TOO_LONG 414
 
 enum peer_role {
     PEER_CLIENT,
@@ -52,6 +53,7 @@ struct stream {
     const struct stream_methods *methods;
 };
 
+/* One that stands in front of another, which is being watched already, needs no `watch`. */
 struct stream_methods {
     void (*watch)(struct stream *, struct task *);
     struct part (*receive)(struct stream *);

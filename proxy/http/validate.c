@@ -1,7 +1,6 @@
 #include "proxy/http/validate.h"
 
 #define BAD_REQUEST 400
-#define URI_TOO_LONG 414
 #define FIELDS_TOO_LARGE 431
 
 const char target_too_long[] = "the target is over 16 KiB long";

@@ -106,11 +106,6 @@ int dial_take(struct dial *dial, struct address *address)
     return descriptor_take(&dial->winner->fd);
 }
 
-bool dial_lacked_resources(int cause)
-{
-    return cause == EMFILE || cause == ENFILE || cause == ENOBUFS || cause == ENOMEM;
-}
-
 void dial_free(struct dial *dial)
 {
     if (!dial)

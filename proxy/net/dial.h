@@ -19,6 +19,3 @@ void dial_free(struct dial *dial);
  * EINPROGRESS or why the last attempt failed.
  */
 int dial_take(struct dial *dial, struct address *address);
-
-/* Whether that errno is about this process, and says nothing of the peer. */
-bool dial_lacked_resources(int cause);

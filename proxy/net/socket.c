@@ -130,6 +130,11 @@ int socket_connect(struct endpoint endpoint)
     return descriptor_take(&fd);
 }
 
+bool socket_lacked_resources(int cause)
+{
+    return cause == EMFILE || cause == ENFILE || cause == ENOBUFS || cause == ENOMEM;
+}
+
 int socket_error(int fd)
 {
     int error;

@@ -31,6 +31,9 @@ size_t descriptor_limit(void);
 MUST_USE int socket_connect(struct endpoint endpoint);
 int socket_error(int fd);
 
+/* Whether an errno is about this process, and says nothing of the peer. */
+bool socket_lacked_resources(int cause);
+
 /* Connects at once or fails. The socket is non-blocking. */
 MUST_USE int socket_connect_unix(const char *path);
 

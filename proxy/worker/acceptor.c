@@ -102,9 +102,7 @@ static void accept_clients(struct task *task)
         socklen_t size = sizeof peer;
         int fd =
             accept4(acceptor->fd, (struct sockaddr *)&peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        bool is_short =
-            fd >= 0 ? is_in_reserve(fd)
-                    : errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM;
+        bool is_short = fd >= 0 ? is_in_reserve(fd) : socket_lacked_resources(errno);
         bool made_room = is_short && clients_shed_one();
         if (fd >= 0)
             client_start(fd, (struct sockaddr *)&peer, acceptor->way, acceptor->owner);

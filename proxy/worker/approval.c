@@ -9,8 +9,6 @@
 /* While a client's body fills its queue, no event tells that it has hung up. */
 #define HANG_UP_POLL SECOND
 
-#define URI_TOO_LONG 414
-
 struct approval {
     struct table_entry entry;
     uint64_t ticket;

@@ -3,6 +3,7 @@
 #include "common/grant.h"
 #include "proxy/http/parse.h"
 #include "proxy/net/dial.h"
+#include "proxy/net/socket.h"
 #include "proxy/net/tls.h"
 #include "proxy/worker/upstream.h"
 #include "proxy/worker/worker.h"
@@ -107,7 +108,7 @@ static enum step dial(struct crossing *crossing, struct attempt *attempt)
         return STEP_DIAL;
     if (fd < 0) {
         give_up(crossing, "cannot be reached", strerror(cause));
-        if (dial_lacked_resources(cause)) {
+        if (socket_lacked_resources(cause)) {
             crossing->setback.reason = REASON_OVERLOADED;
             upstreams_close_idle();
         }
@@ -118,13 +119,9 @@ static enum step dial(struct crossing *crossing, struct attempt *attempt)
     if (parent->scheme != SCHEME_HTTPS)
         return STEP_VERIFY;
 
-    /* Whatever origins are offered, a parent is spoken to in HTTP/1.1. */
-    static const uint8_t http1[] = "\x08http/1.1";
     SSL *tls = tls_connecting(&parent->at.host);
-    if (!tls || SSL_set_alpn_protos(tls, http1, sizeof http1 - 1) != 0) {
-        SSL_free(tls);
+    if (!tls)
         return give_up(crossing, "cannot be verified", "TLS cannot be set up");
-    }
     connection_start_tls(attempt->connection, tls);
     return STEP_VERIFY;
 }

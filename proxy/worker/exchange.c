@@ -6,6 +6,7 @@
  *
  * Each stage is a function that returns the next stage, or its own if it has to wait.
  */
+#include "proxy/net/socket.h"
 #include "proxy/worker/exchange_state.h"
 #include "proxy/worker/record.h"
 #include "proxy/worker/worker.h"
@@ -425,7 +426,7 @@ static enum stage dial(struct exchange *exchange)
         return wait_to_connect(exchange);
     dial_free(TAKE(exchange->dial));
     if (fd < 0) {
-        bool ours = dial_lacked_resources(cause);
+        bool ours = socket_lacked_resources(cause);
         if (ours)
             upstreams_close_idle();
         return refuse(exchange, ours ? REASON_OVERLOADED : REASON_CONNECT_FAILED,

@@ -90,15 +90,11 @@ static enum room room(const struct stream *stream)
     return stream_room(forward_of(stream)->parent);
 }
 
-static void watch(struct stream *stream, struct task *task)
-{
-    stream_watch(forward_of(stream)->parent, task);
-}
-
 struct stream *forward_start(struct forward *forward, struct stream *parent,
                              const struct authority *to)
 {
-    static const struct stream_methods methods = {watch, receive, room, send_part};
+    static const struct stream_methods methods = {
+        .receive = receive, .room = room, .send = send_part};
     *forward = (struct forward){.stream.methods = &methods, .parent = parent, .to = to};
     return &forward->stream;
 }

@@ -34,11 +34,6 @@ static struct part receive(struct stream *stream)
     return end;
 }
 
-static void watch(struct stream *stream, struct task *task)
-{
-    stream_watch(held_of(stream)->client, task);
-}
-
 static enum room room(const struct stream *stream)
 {
     return stream_room(held_of(stream)->client);
@@ -80,7 +75,8 @@ static void invite_body(struct head *request, struct stream *client)
 
 static enum stage stand_in_for_client(struct exchange *exchange, struct head *trailers)
 {
-    static const struct stream_methods methods = {watch, receive, room, send_part, release};
+    static const struct stream_methods methods = {
+        .receive = receive, .room = room, .send = send_part, .release = release};
     struct held_body *held = &exchange->held;
     held->state = HELD_WHOLE;
     held->hash = sigv4_hash_body(buffer_slice(&held->bytes));

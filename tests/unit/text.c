@@ -1,4 +1,5 @@
 #include "common/text.h"
+#include "common/guess.h"
 #include "common/scan.h"
 #include "tests/unit/unit.h"
 
