@@ -17,6 +17,9 @@
 
 #define FINISH_TIME (3 * SECOND)
 
+/* A write that fails has chained its records for nothing, so a backlog goes in pieces. */
+#define PIECE_SIZE MIB
+
 static bool reopen(struct audit_log *log, struct error *error)
 {
     struct stat status;
@@ -92,6 +95,8 @@ void audit_log_add_admin(struct audit_log *log, struct admin_record record)
     json_line_string(out, "action", record.action);
     if (record.dropped_through)
         json_line_number(out, "dropped_through", record.dropped_through);
+    if (record.count)
+        json_line_number(out, "count", record.count);
     json_line_string(out, "sandbox", record.sandbox);
     if (record.secret) {
         json_line_text(out, "secret", record.secret->name);
@@ -106,12 +111,12 @@ void audit_log_add_admin(struct audit_log *log, struct admin_record record)
     json_line_end(out);
 }
 
-/* Appends the pending records as lines, and returns the head that they lead to. */
-static struct chain_head link_pending(struct audit_log *log, struct chain_marks marks,
-                                      struct buffer *lines)
+/* Appends the records as lines, and returns the head that they lead to. */
+static struct chain_head link_records(struct audit_log *log, struct slice rest,
+                                      struct chain_marks marks, struct buffer *lines)
 {
     struct chain_head head = log->head;
-    struct slice rest = buffer_slice(&log->pending), record;
+    struct slice record;
     buffer_reserve(lines, rest.length + rest.length / 4);
     for (const struct chain_marks *first = &marks; slice_cut(rest, '\n', &record, &rest);)
         chain_append(&log->chain, &head, TAKE(first), record, lines);
@@ -136,7 +141,9 @@ static enum audit_result append_locked(struct audit_log *log, struct error *erro
     SCOPED_BUFFER(lines);
     if (tail.is_torn)
         buffer_add_char(&lines, '\n');
-    struct chain_head head = link_pending(log, tail.marks, &lines);
+    struct slice piece = buffer_slice(&log->pending);
+    piece = slice_first(piece, PIECE_SIZE + slice_find(slice_after(piece, PIECE_SIZE), '\n') + 1);
+    struct chain_head head = link_records(log, piece, tail.marks, &lines);
     if (!file_write_all(log->fd, buffer_slice(&lines))) {
         failed(log, error);
         if (ftruncate(log->fd, status.st_size) != 0)
@@ -146,7 +153,9 @@ static enum audit_result append_locked(struct audit_log *log, struct error *erro
     log->head = head;
     log->end = status.st_size + (off_t)buffer_length(&lines);
     bookmark_write(log->bookmark_fd, &head);
-    buffer_free(&log->pending);
+    buffer_consume(&log->pending, piece.length);
+    if (buffer_length(&log->pending) == 0)
+        buffer_free(&log->pending);
     return AUDIT_WRITTEN;
 }
 
@@ -162,7 +171,9 @@ static enum audit_result append(struct audit_log *log, struct error *error)
         return AUDIT_FAILED;
     if (flock(log->fd, LOCK_EX | LOCK_NB) != 0)
         return lock_failed(log, error);
-    enum audit_result result = append_locked(log, error);
+    enum audit_result result = AUDIT_WRITTEN;
+    while (result == AUDIT_WRITTEN && buffer_length(&log->pending))
+        result = append_locked(log, error);
     flock(log->fd, LOCK_UN);
     return result;
 }
@@ -204,7 +215,7 @@ static enum audit_result flush_to_file(struct audit_log *log, struct error *erro
 static enum audit_result flush_to_stream(struct audit_log *log, struct error *error)
 {
     struct chain_marks marks = {.start = log->head.linked ? START_NONE : START_STREAM};
-    log->head = link_pending(log, marks, &log->partial);
+    log->head = link_records(log, buffer_slice(&log->pending), marks, &log->partial);
     buffer_free(&log->pending);
     while (buffer_length(&log->partial)) {
         struct slice piece = slice_first(buffer_slice(&log->partial), PIPE_BUF);

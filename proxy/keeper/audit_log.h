@@ -48,6 +48,7 @@ const char *audit_actor_name(uid_t actor);
 struct admin_record {
     const char *action;
     uint64_t dropped_through; /* the last `seq` that retention removes, or 0 */
+    uint64_t count;           /* of records that were lost, or 0 */
     uid_t actor;
     const char *sandbox;
     const struct secret *secret;

@@ -1,6 +1,9 @@
 /* Keeps the audit log written. When it cannot be, or falls behind, the workers refuse requests. */
 #include "common/file.h"
+#include "proxy/keeper/record_check.h"
 #include "proxy/keeper/state.h"
+
+#include <unistd.h>
 
 #define BUSY_RETRY 2
 #define FAILED_RETRY 200
@@ -12,6 +15,7 @@ static struct timer retry_timer;
 static int64_t last_progress;
 static bool failing;
 static struct error failure;
+static uint64_t losses, recorded_losses;
 
 static struct slice state_message(void)
 {
@@ -30,6 +34,17 @@ static void set_failing(bool now_failing)
     crew_broadcast(TELL_AUDIT_STATE, state_message(), -1);
 }
 
+static void record_losses(void)
+{
+    if (losses == recorded_losses)
+        return;
+    audit_log_add_admin(&audit, (struct admin_record){.action = "records_lost",
+                                                      .actor = getuid(),
+                                                      .count = losses - recorded_losses});
+    recorded_losses = losses;
+    task_post(&flush_task);
+}
+
 static void flush(struct task *task)
 {
     (void)task;
@@ -46,10 +61,12 @@ static void flush(struct task *task)
         set_failing(result == AUDIT_FAILED);
     }
 
-    if (result == AUDIT_WRITTEN)
+    if (result == AUDIT_WRITTEN) {
         timer_stop(&retry_timer);
-    else
+        record_losses();
+    } else {
         timer_set_in(&retry_timer, result == AUDIT_BUSY ? BUSY_RETRY : FAILED_RETRY);
+    }
 }
 
 bool auditor_open(struct error *error)
@@ -77,18 +94,45 @@ void auditor_brief(struct channel *worker)
     channel_send(worker, TELL_AUDIT_STATE, state_message());
 }
 
-bool auditor_add(struct slice records)
+static bool has_room_for(struct slice records)
 {
-    task_post(&flush_task);
+    size_t reserve = records.length > SHORT_RECORD_MAX ? AUDIT_RESERVE : 0;
+    return audit_log_backlog(&audit) + records.length + reserve <= AUDIT_QUEUE_MAX;
+}
+
+static bool enqueue(struct slice records)
+{
     if (!audit_log_add(&audit, records))
         return false;
     feed_add(records);
     return true;
 }
 
-size_t auditor_backlog(void)
+static bool enqueue_those_that_fit(struct slice rest)
 {
-    return audit_log_backlog(&audit);
+    do {
+        struct slice record = rest;
+        if (!record_check(&rest))
+            return false;
+        record.length -= rest.length;
+        if (has_room_for(record) && enqueue(record))
+            continue;
+        if (losses++ == recorded_losses)
+            report("records are being lost, as no more can wait for the audit log");
+    } while (rest.length);
+    return true;
+}
+
+bool auditor_add(struct slice records)
+{
+    if (!failing) /* or else the timer brings the next try */
+        task_post(&flush_task);
+    return has_room_for(records) ? enqueue(records) : enqueue_those_that_fit(records);
+}
+
+uint64_t auditor_losses(void)
+{
+    return losses;
 }
 
 /* Written at once, so that it is there when the command that caused it returns. */
@@ -116,6 +160,7 @@ const char *auditor_failure(void)
 
 bool auditor_close(struct error *error)
 {
+    record_losses();
     bool finished = audit_log_finish(&audit, error);
     audit_log_close(&audit);
     return finished;

@@ -56,9 +56,6 @@ static const char *judge(struct hearing *hearing, const struct message *message,
                          uint64_t last_ticket)
 {
     size_t backlog = channel_backlog(&hearing->channel);
-    if (message->type == REPORT_RECORDS &&
-        auditor_backlog() + message->body.length > AUDIT_QUEUE_MAX)
-        return "it sends more records than can wait for the audit log";
     if (!act_on(hearing, message, last_ticket))
         return "it sent a malformed message";
     hearing->unread =

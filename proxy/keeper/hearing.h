@@ -13,9 +13,6 @@
 /* Of the answers to a worker's own messages that it has left unread. */
 #define WORKER_UNREAD_MAX (16 * MIB)
 
-/* Workers take no requests once AUDIT_BACKLOG_MAX waits. This is for those that were under way. */
-#define AUDIT_QUEUE_MAX (64 * MIB)
-
 /* Signing is slow, so after this many requests the rest of a worker's messages wait a turn. */
 #define LEAVES_PER_TURN 16
 

@@ -347,11 +347,21 @@ const char *network_given_resolvers(void); /* separated by commas; empty for the
 
 /* auditor.c: keeps the audit log written, and stops the workers when it cannot. */
 
+/* Workers take no requests once AUDIT_BACKLOG_MAX waits. This is for those that were under way. */
+#define AUDIT_QUEUE_MAX (64 * MIB)
+
+/* The last of that room is for short records, so that long paths cannot crowd out the others. */
+#define AUDIT_RESERVE (8 * MIB)
+#define SHORT_RECORD_MAX (2 * KIB)
+
 MUST_USE bool auditor_open(struct error *error);
 void auditor_brief(struct channel *worker);
 void auditor_forget(void); /* wipes the chain's key */
+
+/* False if one is malformed. Those that find no room are counted, and the log gets the count. */
 MUST_USE bool auditor_add(struct slice records);
-size_t auditor_backlog(void); /* in bytes */
+uint64_t auditor_losses(void); /* since the start */
+
 void auditor_add_admin(struct admin_record record);
 const char *auditor_path(void);
 

@@ -38,6 +38,11 @@ static json_t *describe_warnings(void)
         reload_failure() ? string_format("the last reload failed: %s", reload_failure()) : NULL;
     if (text)
         json_array_append_new(warnings, json_printable(text));
+    CLEANUP(string_free)
+    char *lost = string_format("%llu audit records were lost, as no more could wait for the log",
+                               (unsigned long long)auditor_losses());
+    if (auditor_losses())
+        json_array_append_new(warnings, json_string(lost));
     watcher_describe(warnings);
     if (residents_halt())
         json_array_append_new(warnings, json_string("`sandbox pause --all` is in force"));

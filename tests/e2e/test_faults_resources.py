@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.http2 import ENDED
+from harness.origin import Handover
 from harness.program import SANITIZER_SIGNS
 from harness.wait import PATIENCE, wait_for
 
@@ -198,3 +199,37 @@ def test_a_log_at_the_limit_on_file_size_stops_requests_and_loses_no_record(eclu
     assert crowd.failures == {"audit_unavailable"}
     proxy.stop()
     crowd.assert_recorded()
+
+
+def test_records_that_find_no_room_to_wait_are_counted_and_cost_no_worker(eclusa, make_origin,
+                                                                          serve):
+    count, path = 750, "\xff" * 16_000  # each byte takes six in a record
+    handover = Handover()
+    origin = make_origin(handover, tls=False)
+    proxy = serve([origin.rule()])
+    descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+
+    with limited(0, resource.RLIMIT_NOFILE, descriptors), contextlib.ExitStack() as sockets:
+        clients = [sockets.enter_context(proxy.open()) for _ in range(count)]
+        for client in clients:
+            client.send_head(f"GET {origin.url}/{path} HTTP/1.1",
+                             {"Host": origin.authority, "Proxy-Authorization": proxy.credentials})
+        arrivals = [sockets.enter_context(handover.take()[0]) for _ in clients]
+        size = (eclusa.home / "audit.jsonl").stat().st_size
+        with limited(proxy.process.pid, resource.RLIMIT_FSIZE, size + 20_000):
+            for number, arrival in enumerate(arrivals, 1):
+                arrival.reply()
+                if number % 150 == 0:
+                    eclusa.run("reload")  # returns once the worker's records have been heard
+            assert {client.read_message().status for client in clients} == {200}
+
+    assert_recovered(proxy)
+    status = proxy.status()
+    proxy.stop()
+    assert status["worker_restarts"] == 0
+    records = eclusa.audit()
+    lost, = [each["count"] for each in records if each.get("action") == "records_lost"]
+    kept = sum(each["kind"] == "http" and "path" in each for each in records)
+    assert count - kept <= lost <= 2 * count - kept  # a slow one has an `open` record too
+    assert f"{lost} audit records" in str(status["warnings"]) and "being lost" in proxy.log
+    eclusa.run("log", "verify")

@@ -176,21 +176,45 @@ TEST(a_slot_is_whole_though_a_worker_has_grown_the_memory_into_it)
     close(slots.fd);
 }
 
+static void add_record(struct buffer *out, size_t path_size)
+{
+    SCOPED_BUFFER(path);
+    add_repeated(&path, "/", path_size);
+    json_line_begin(out, 0, 0, "http");
+    json_line_text(out, "path", buffer_slice(&path));
+    json_line_end(out);
+}
+
+/* Returns how many bytes were queued before the first loss. */
+static size_t fill_queue(struct puppet *puppet, size_t path_size)
+{
+    SCOPED_BUFFER(record);
+    add_record(&record, path_size);
+    size_t sent = 0;
+    for (uint64_t lost = auditor_losses(); auditor_losses() == lost && sent <= 2 * AUDIT_QUEUE_MAX;
+         sent += buffer_length(&record))
+        assert_null(puppet_say(puppet, REPORT_RECORDS, buffer_slice(&record)));
+    return sent - buffer_length(&record);
+}
+
 /* The keeper does no work meanwhile, so nothing is written. This leaves it full, so comes last. */
 TEST(records_that_cannot_be_written_take_bounded_room)
 {
     PUPPET(puppet);
-    SCOPED_BUFFER(path);
-    SCOPED_BUFFER(record);
-    add_repeated(&path, "/path", 10000);
-    json_line_begin(&record, 0, 0, "http");
-    json_line_text(&record, "path", buffer_slice(&path));
-    json_line_end(&record);
+    size_t queued = fill_queue(&puppet, 50000);
+    assert_in_range(queued, AUDIT_QUEUE_MAX - AUDIT_RESERVE - MIB, AUDIT_QUEUE_MAX - AUDIT_RESERVE);
 
-    while (auditor_backlog() <= AUDIT_QUEUE_MAX &&
-           !puppet_say(&puppet, REPORT_RECORDS, buffer_slice(&record)))
-        continue;
-    assert_in_range(auditor_backlog(), AUDIT_QUEUE_MAX - buffer_length(&record), AUDIT_QUEUE_MAX);
+    SCOPED_BUFFER(batch);
+    add_record(&batch, 50000);
+    add_record(&batch, 1);
+    add_record(&batch, 50000);
+    assert_null(puppet_say(&puppet, REPORT_RECORDS, buffer_slice(&batch)));
+    assert_int_equal(auditor_losses(), 3);
+
+    queued += fill_queue(&puppet, 1500);
+    assert_in_range(queued, AUDIT_QUEUE_MAX - MIB, AUDIT_QUEUE_MAX);
+    buffer_add_string(&batch, "{\"kind\":\"admin\"}\n");
+    assert_non_null(puppet_say(&puppet, REPORT_RECORDS, buffer_slice(&batch)));
 }
 
 int run_hearing_tests(void)
