@@ -27,10 +27,12 @@ static bool reopen(struct audit_log *log, struct error *error)
     log->end = -1;
     if (strcmp(log->path, AUDIT_TO_STDOUT) == 0)
         log->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    else if (stat(log->path, &status) == 0 && !S_ISREG(status.st_mode))
-        log->fd = open(log->path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    else
+    else if (stat(log->path, &status) != 0 || S_ISREG(status.st_mode))
         log->regular = true;
+    else if (log->regular)
+        return fail(error, "the audit log %s is no longer a regular file", log->path);
+    else
+        log->fd = open(log->path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (log->regular)
         log->fd = open(log->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     return log->fd >= 0 || fail_errno(error, "cannot open the audit log %s", log->path);

@@ -259,6 +259,17 @@ def test_a_log_that_cannot_be_reopened_stops_requests_until_it_can(eclusa, origi
     assert_nothing_is_missing(parse((folder / "audit.jsonl").read_text()), origin)
 
 
+def test_a_log_whose_name_becomes_a_pipe_stops_requests_until_it_is_a_file(eclusa, origin, serve):
+    log, aside = eclusa.folder / "audit.jsonl", eclusa.folder / "aside"
+    proxy = serve([origin.rule()], "--audit", log)
+
+    log.rename(aside)
+    os.mkfifo(log)
+
+    assert_refuses_until_mended(eclusa, origin, proxy, lambda: aside.rename(log))
+    assert_nothing_is_missing(parse(log.read_text()), origin)
+
+
 def test_a_reader_that_is_stuck_stops_requests_until_it_reads(eclusa, origin, serve):
     proxy = serve([origin.rule()], "--audit", "-", stdout=subprocess.PIPE, text=True)
     fcntl.fcntl(proxy.process.stdout, fcntl.F_SETPIPE_SZ, 4096)
