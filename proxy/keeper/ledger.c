@@ -85,9 +85,11 @@ static bool needs_saving(const struct ledger_entry *entry)
     return !keeper.settings->run && usage_has_changed(account_of(entry), &entry->saved);
 }
 
+/* On failure, errno is EWOULDBLOCK only if another instance has the file's lock. */
 static bool save(struct ledger_entry *entry)
 {
     struct error error;
+    errno = 0; /* a damaged file sets none */
     if (directory_make(keeper.registry.directory, &error) &&
         usage_save(entry->file, account_of(entry), &entry->saved, clock_wall(), &error))
         return true;

@@ -384,6 +384,17 @@ def test_use_that_was_saved_before_the_clock_went_back_holds_for_one_period(eclu
     wait_for(lambda: second.get(plain).status == 200, "the next period")
 
 
+def test_an_account_that_cannot_be_saved_at_the_end_is_reported(eclusa, plain, limited):
+    guest = limited(requests=2)
+    (eclusa.home / "sandboxes").mkdir(exist_ok=True)
+    (eclusa.home / "sandboxes/default.usage").write_text("not an account")
+
+    assert guest.get(plain).status == 200
+    guest.proxy.stop()
+
+    assert "default.usage is damaged" in guest.proxy.log
+
+
 def test_a_damaged_account_shuts_its_sandbox_out_until_it_is_removed(eclusa, plain, limited):
     first = limited(requests=2)
     guest = Guest.create(first.proxy, "task")
