@@ -311,6 +311,7 @@ libeclusa_a_SOURCES = \
 	proxy/keeper/audit_rotation.c proxy/keeper/audit_rotation.h \
 	proxy/keeper/audit_tail.c proxy/keeper/audit_tail.h \
 	proxy/keeper/auditor.c \
+	proxy/keeper/child.c proxy/keeper/child.h \
 	proxy/keeper/clerk_protocol.h \
 	proxy/keeper/confinement.c \
 	proxy/keeper/courier.c \

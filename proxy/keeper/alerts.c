@@ -1,14 +1,13 @@
 /* Gathers alerts, and has a child deliver them to each destination until it succeeds. */
 #include "common/file.h"
+#include "proxy/keeper/child.h"
 #include "proxy/keeper/outbox.h"
 #include "proxy/keeper/state.h"
 #include "secrets/proxy_password.h"
 
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define GATHER_TIME 300 /* for what belongs together to arrive */
@@ -64,9 +63,7 @@ static _Noreturn void run_child(struct destination *destination, const json_t *m
     keeper_forget();
     keyring_wipe(&keeper.home->keyring);
     forget_secrets();
-    descriptors_let_go_of_stdio();
-    dup2(STDOUT_FILENO, STDERR_FILENO);
-    closefrom(STDERR_FILENO + 1);
+    child_close_descriptors();
     struct slice text = slice_of(allocated(json_dumps(message, JSON_COMPACT)));
     _exit(destination->deliver(text, destination->words) ? 0 : 1);
 }
@@ -139,7 +136,7 @@ void alerts_reap(void)
     DESTINATIONS_FOREACH(each)
     {
         int status;
-        if (!each->child || waitpid(each->child, &status, WNOHANG) != each->child)
+        if (!child_has_ended(each->child, &status))
             continue;
         each->child = 0;
         settle(each, status == 0);
@@ -177,9 +174,8 @@ void alerts_test(void)
 static bool add_destination(const char *name, bool (*deliver)(struct slice, struct error *),
                             struct error *error)
 {
-    void *shared =
-        mmap(NULL, sizeof(struct error), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED)
+    struct error *shared = child_share(sizeof *shared);
+    if (!shared)
         return fail_errno(error, "cannot make room for alerts");
     struct destination *added = &destinations[destination_count++];
     *added = (struct destination){name, deliver, .words = shared, .task.run = attend};
@@ -235,8 +231,7 @@ void alerts_close(void)
     DESTINATIONS_FOREACH(each)
     {
         unsigned long long lost = outbox_count(&each->outbox);
-        if (each->child && kill(each->child, SIGKILL) == 0)
-            waitpid(each->child, NULL, 0);
+        child_kill_and_reap(each->child);
         if (lost)
             report("the alert %s was not told of %llu event%s: %s", each->name, lost,
                    lost == 1 ? "" : "s",

@@ -1,6 +1,7 @@
 /* Starts the workers, hears them, and replaces one that dies or stops listening. */
 #include "common/wire.h"
 #include "proxy/keeper/approvals.h"
+#include "proxy/keeper/child.h"
 #include "proxy/keeper/hearing.h"
 #include "proxy/keeper/state.h"
 
@@ -170,7 +171,7 @@ void crew_reap(void)
 {
     MEMBERS_FOREACH(member) {
         int status;
-        if (member->pid && waitpid(member->pid, &status, WNOHANG) == member->pid)
+        if (child_has_ended(member->pid, &status))
             bury(member, status);
     }
 }

@@ -1,9 +1,8 @@
 /* Passes admin requests to the clerk, which may wait for locks, disks and other instances. */
 #include "common/wire.h"
+#include "proxy/keeper/child.h"
 #include "proxy/keeper/clerk_protocol.h"
 #include "proxy/keeper/state.h"
-
-#include <sys/wait.h>
 
 static pid_t clerk;
 static struct channel channel;
@@ -70,7 +69,7 @@ void errand_start(struct errand *errand, uid_t actor, struct slice method, struc
 
 void errands_reap(void)
 {
-    if (!clerk || waitpid(clerk, NULL, WNOHANG) != clerk)
+    if (!child_has_ended(clerk, NULL))
         return;
     clerk = 0;
     channel_read_remainder(&channel);

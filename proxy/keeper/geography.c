@@ -1,9 +1,8 @@
 /* Keeps sealed copies of the --geo-db files, which go to the workers with each policy. */
 #include "policy/geo_db.h"
 #include "policy/image.h"
+#include "proxy/keeper/child.h"
 #include "proxy/keeper/state.h"
-
-#include <sys/mman.h>
 
 /* The copies from one reading of the files. */
 struct edition {
@@ -104,9 +103,8 @@ bool geography_load(struct error *error)
         return true;
     if (count > GEO_DBS_MAX)
         return fail(error, "--geo-db can be given at most %d times", GEO_DBS_MAX);
-    findings =
-        mmap(NULL, sizeof *findings, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (findings == MAP_FAILED)
+    findings = child_share(sizeof *findings);
+    if (!findings)
         return fail_errno(error, "cannot make room for a geo database");
 
     SCOPED_BUFFER(fds);

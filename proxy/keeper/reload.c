@@ -2,11 +2,11 @@
 #include "common/file.h"
 #include "policy/preset.h"
 #include "policy/review/diff.h"
+#include "proxy/keeper/child.h"
 #include "proxy/keeper/manager.h"
 #include "proxy/keeper/state.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -198,7 +198,7 @@ static bool take_image(struct reload *reload, int status)
 void reload_reap(void)
 {
     int status;
-    if (!child || waitpid(child, &status, WNOHANG) != child)
+    if (!child_has_ended(child, &status))
         return;
     child = 0;
     struct reload *reload = TAILQ_FIRST(&queue);
@@ -216,6 +216,5 @@ const char *reload_failure(void)
 
 void reload_stop(void)
 {
-    if (child && kill(child, SIGKILL) == 0)
-        waitpid(child, NULL, 0);
+    child_kill_and_reap(child);
 }

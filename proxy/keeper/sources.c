@@ -1,12 +1,11 @@
 /* Keeps the granted secrets that have sources fresh. Each fetch is a child's, so nothing waits. */
 #include "common/file.h"
 #include "common/json.h"
+#include "proxy/keeper/child.h"
 #include "proxy/keeper/outbox.h"
 #include "proxy/keeper/state.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define CHILDREN_MAX 8
@@ -64,9 +63,7 @@ static _Noreturn void run_child(struct tended *tended, const struct secret *secr
     struct renewal renewal = tended->renewal;
     setsid();
     keeper_forget();
-    descriptors_let_go_of_stdio();
-    dup2(STDOUT_FILENO, STDERR_FILENO);
-    closefrom(STDERR_FILENO + 1);
+    child_close_descriptors();
     secret_renew(keeper.home->directory, &keeper.home->keyring, secret, &fetcher,
                  tended->awaited_until != 0, &renewal);
     *tended->answer = renewal;
@@ -76,9 +73,8 @@ static _Noreturn void run_child(struct tended *tended, const struct secret *secr
 static void start_child(struct tended *tended, const struct secret *secret)
 {
     tended->renewal.stored = 0;
-    tended->answer = mmap(NULL, sizeof *tended->answer, PROT_READ | PROT_WRITE,
-                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    pid_t pid = tended->answer == MAP_FAILED ? -1 : fork();
+    tended->answer = child_share(sizeof *tended->answer);
+    pid_t pid = tended->answer ? fork() : -1;
     if (pid == 0)
         run_child(tended, secret);
     if (pid > 0) {
@@ -88,7 +84,7 @@ static void start_child(struct tended *tended, const struct secret *secret)
     }
     error_set_errno(&tended->renewal.failure, "cannot start a process");
     renewal_fail(&tended->renewal, secret);
-    if (tended->answer != MAP_FAILED)
+    if (tended->answer)
         munmap(tended->answer, sizeof *tended->answer);
 }
 
@@ -217,7 +213,7 @@ void sources_reap(void)
     struct tended *tended;
     LIST_FOREACH(tended, &all, link) {
         int status;
-        if (!tended->child || waitpid(tended->child, &status, WNOHANG) != tended->child)
+        if (!child_has_ended(tended->child, &status))
             continue;
         tended->child = 0;
         children--;

@@ -1,11 +1,11 @@
 /* Opens the --metrics listener, keeps a monitor running on it, and answers that one's questions. */
 #include "common/wire.h"
+#include "proxy/keeper/child.h"
 #include "proxy/keeper/hearing.h"
 #include "proxy/keeper/state.h"
 #include "proxy/worker/monitor.h"
 
 #include <signal.h>
-#include <sys/wait.h>
 
 #define RESTART_INTERVAL SECOND
 
@@ -94,7 +94,7 @@ static void attend(struct task *task)
 
 void watchpost_reap(void)
 {
-    if (!monitor || waitpid(monitor, NULL, WNOHANG) != monitor)
+    if (!child_has_ended(monitor, NULL))
         return;
     report("the process that serves --metrics has ended; starting another");
     monitor = 0;
@@ -105,7 +105,6 @@ void watchpost_reap(void)
 /* The address is free again by the time that the keeper has gone. */
 void watchpost_close(void)
 {
-    if (monitor && kill(monitor, SIGKILL) == 0)
-        waitpid(monitor, NULL, 0);
+    child_kill_and_reap(monitor);
     listener_leave(&listener);
 }
