@@ -265,10 +265,8 @@ json_t *alerts_describe(json_t *warnings)
                                         (int)each->failures, "error",
                                         failure ? json_printable(failure) : NULL, "test",
                                         tests[each->test]));
-        CLEANUP(string_free)
-        char *text = failure ? string_format("the alert %s fails: %s", each->name, failure) : NULL;
-        if (text)
-            json_array_append_new(warnings, json_printable(text));
+        if (failure)
+            status_remark(warnings, "the alert %s fails: %s", each->name, failure);
     }
     pauses_describe_failure(warnings);
     return described;

@@ -70,5 +70,5 @@ bool pauses_are_pending(void)
 void pauses_describe_failure(json_t *warnings)
 {
     if (last_failure.message[0])
-        json_array_append_new(warnings, json_printable(last_failure.message));
+        status_remark(warnings, "%s", last_failure.message);
 }

@@ -1,6 +1,5 @@
 /* Keeps the workers' sandboxes the same as the registry's, one change at a time. */
 #include "proxy/keeper/approvals.h"
-#include "proxy/keeper/instance.h"
 #include "proxy/keeper/state.h"
 
 #include <unistd.h>
@@ -339,16 +338,13 @@ void residents_describe_troubles(json_t *problems, json_t *warnings)
 {
     const struct resident *resident = LIST_FIRST(&troubled);
     for (size_t shown = 0; resident && shown < TROUBLES_SHOWN_MAX; shown++) {
-        json_array_append_new(resident->sandbox ? warnings : problems,
-                              json_printable(resident->trouble));
+        status_remark(resident->sandbox ? warnings : problems, "%s", resident->trouble);
         resident = LIST_NEXT(resident, of_troubled);
     }
     resident = LIST_FIRST(&stranded);
     for (size_t shown = 0; resident && shown < TROUBLES_SHOWN_MAX; shown++) {
-        CLEANUP(string_free)
-        char *text = string_format("sandbox %s: the policy has no profile %s, so all is refused",
-                                   resident->name, resident->sandbox->profile);
-        json_array_append_new(warnings, json_printable(text));
+        status_remark(warnings, "sandbox %s: the policy has no profile %s, so all is refused",
+                      resident->name, resident->sandbox->profile);
         resident = LIST_NEXT(resident, of_stranded);
     }
 }

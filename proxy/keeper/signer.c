@@ -1,7 +1,6 @@
 /* Issues leaves from the home's CA, and follows it when it is replaced. */
 #include "certs/describe.h"
 #include "certs/leaf_cache.h"
-#include "common/json.h"
 #include "common/wire.h"
 #include "proxy/keeper/state.h"
 
@@ -153,22 +152,17 @@ json_t *signer_describe(json_t *problems, json_t *warnings)
 {
     int64_t now = clock_wall(), expiry = issuer_expiry(&signer);
     bool stays_behind = !issuer_equal(&signer, &ca.current);
-    CLEANUP(string_free)
-    char *ending =
-        string_format("its CA %s at %s; %s", now < expiry ? "expires" : "expired",
-                      describe_time(expiry).text, stays_behind ? "start the run again" : CA_REMEDY);
-    if (now >= expiry)
-        json_array_append_new(problems, json_string(ending));
-    else if (now >= expiry - EXPIRY_NOTICE && !ca_overlaps(&ca))
-        json_array_append_new(warnings, json_string(ending));
+    bool has_expired = now >= expiry;
+    if (has_expired || (now >= expiry - EXPIRY_NOTICE && !ca_overlaps(&ca)))
+        status_remark(has_expired ? problems : warnings, "its CA %s at %s; %s",
+                      has_expired ? "expired" : "expires", describe_time(expiry).text,
+                      stays_behind ? "start the run again" : CA_REMEDY);
 
     if (read_failure.message[0])
-        json_array_append_new(problems, json_printable(read_failure.message));
+        status_remark(problems, "%s", read_failure.message);
     if (!is_trusted(&signer))
-        json_array_append_new(
-            problems, json_string("its command does not trust the new CA; start the run again"));
+        status_remark(problems, "its command does not trust the new CA; start the run again");
     if (stays_behind)
-        json_array_append_new(warnings,
-                              json_string("it keeps the old CA, the only one its command trusts"));
+        status_remark(warnings, "it keeps the old CA, the only one its command trusts");
     return json_string(describe_fingerprint(issuer_certificate(&signer)).text);
 }

@@ -225,12 +225,6 @@ void sources_reap(void)
     task_post(&tend_task);
 }
 
-static void add_text(json_t *list, char *text)
-{
-    json_array_append_new(list, json_printable(text));
-    free(text);
-}
-
 json_t *sources_describe(json_t *problems, json_t *warnings)
 {
     int64_t now = clock_wall();
@@ -249,16 +243,14 @@ json_t *sources_describe(json_t *problems, json_t *warnings)
                                       renewal->next ? json_time(renewal->next) : NULL, "error",
                                       failure ? json_printable(failure) : NULL));
         if (!secret_is_usable(secret, now))
-            add_text(problems,
-                     string_format("the secret %s is unavailable: %s", tended->name,
-                                   failure ? failure : "its source has not answered yet"));
+            status_remark(problems, "the secret %s is unavailable: %s", tended->name,
+                          failure ? failure : "its source has not answered yet");
         else if (failure)
-            add_text(warnings, string_format("the source of %s fails, so its last value serves: %s",
-                                             tended->name, failure));
+            status_remark(warnings, "the source of %s fails, so its last value serves: %s",
+                          tended->name, failure);
     }
     SECRETS_FOREACH(secret, rules_granted_secrets())
         if (secret->source.kind ? has_ended(&secret->source) : !secret_is_usable(secret, now))
-            add_text(warnings,
-                     string_format("the secret %.*s has expired", SLICE_ARGS(secret->name)));
+            status_remark(warnings, "the secret %.*s has expired", SLICE_ARGS(secret->name));
     return described;
 }

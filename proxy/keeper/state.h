@@ -281,6 +281,9 @@ json_t *confinement_describe(const struct crew_totals *totals);
 
 json_t *status_describe(void);
 
+/* Adds a sentence to a status's problems or warnings, as printable text. */
+void status_remark(json_t *list, const char *format, ...) PRINTF_LIKE(2, 3);
+
 /* reload.c: reading the policy again. */
 
 struct reload {

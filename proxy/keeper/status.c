@@ -3,7 +3,19 @@
 #include "proxy/keeper/instance.h"
 #include "proxy/keeper/state.h"
 
+#include <stdio.h>
 #include <unistd.h>
+
+void status_remark(json_t *list, const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    json_array_append_new(list, json_printable(allocated(length < 0 ? NULL : text)));
+    free(text);
+}
 
 static json_t *describe_policy(void)
 {
@@ -15,37 +27,29 @@ static json_t *describe_policy(void)
 
 static void describe_problems(json_t *problems, const struct crew_totals *totals)
 {
-    if (auditor_failure())
-        json_array_append_new(problems, json_printable(auditor_failure()));
-    if (rules_store_failure())
-        json_array_append_new(problems, json_printable(rules_store_failure()));
-    if (geography_failure())
-        json_array_append_new(problems, json_printable(geography_failure()));
-    if (ledger_failure())
-        json_array_append_new(problems, json_printable(ledger_failure()));
+    const char *failures[] = {auditor_failure(), rules_store_failure(), geography_failure(),
+                              ledger_failure()};
+    for (size_t i = 0; i < COUNT_OF(failures); i++)
+        if (failures[i])
+            status_remark(problems, "%s", failures[i]);
     if (totals->short_of_descriptors)
-        json_array_append_new(problems, json_string("short of descriptors: new connections wait"));
+        status_remark(problems, "short of descriptors: new connections wait");
     if (totals->workers < keeper.settings->worker.count && !keeper.stopping)
-        json_array_append_new(problems, json_string("a worker is being replaced"));
+        status_remark(problems, "a worker is being replaced");
 }
 
 /* What the operator should know, though the instance is doing as it was told. */
 static json_t *describe_warnings(void)
 {
     json_t *warnings = json_array();
-    CLEANUP(string_free)
-    char *text =
-        reload_failure() ? string_format("the last reload failed: %s", reload_failure()) : NULL;
-    if (text)
-        json_array_append_new(warnings, json_printable(text));
-    CLEANUP(string_free)
-    char *lost = string_format("%llu audit records were lost, as no more could wait for the log",
-                               (unsigned long long)auditor_losses());
+    if (reload_failure())
+        status_remark(warnings, "the last reload failed: %s", reload_failure());
     if (auditor_losses())
-        json_array_append_new(warnings, json_string(lost));
+        status_remark(warnings, "%llu audit records were lost, as no more could wait for the log",
+                      (unsigned long long)auditor_losses());
     watcher_describe(warnings);
     if (residents_halt())
-        json_array_append_new(warnings, json_string("`sandbox pause --all` is in force"));
+        status_remark(warnings, "`sandbox pause --all` is in force");
     return warnings;
 }
 
@@ -87,7 +91,7 @@ json_t *status_describe(void)
     describe_problems(problems, &totals);
     residents_describe_troubles(problems, warnings);
     if (approvals_waiting())
-        json_array_append_new(warnings, json_string(WARNING_REQUEST_WAITS));
+        status_remark(warnings, WARNING_REQUEST_WAITS);
 
     SCOPED_BUFFER(started);
     clock_format(&started, keeper.started);

@@ -69,8 +69,8 @@ json_t *upstream_proxy_describe(json_t *warnings)
         return NULL;
     const struct secret *password = proxy_password_find(&keeper.store, &parent->at.host);
     if (!password && secrets_find(&keeper.store, SLICE(PROXY_PASSWORD)))
-        json_array_append_new(warnings, json_string("the secret " PROXY_PASSWORD " is bound to "
-                                                    "another host, so it is not sent"));
+        status_remark(warnings, "the secret %s is bound to another host, so it is not sent",
+                      PROXY_PASSWORD);
 
     json_t *exceptions = json_array();
     for (size_t i = 0; i < parent->exception_count; i++) {

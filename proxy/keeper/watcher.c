@@ -7,7 +7,6 @@
  * reading.
  */
 #include "common/file.h"
-#include "common/json.h"
 #include "policy/image.h"
 #include "policy/preset.h"
 #include "proxy/keeper/state.h"
@@ -151,5 +150,5 @@ bool watcher_wants(int image)
 void watcher_describe(json_t *warnings)
 {
     if (delay.message[0])
-        json_array_append_new(warnings, json_printable(delay.message));
+        status_remark(warnings, "%s", delay.message);
 }
