@@ -301,6 +301,8 @@ libeclusa_a_SOURCES = \
 	proxy/worker/witness.c proxy/worker/witness.h \
 	proxy/worker/worker.c proxy/worker/worker.h \
 	proxy/keeper/admin.c \
+	proxy/keeper/admin_call.h \
+	proxy/keeper/admin_routes.c \
 	proxy/keeper/alert_settings.c proxy/keeper/alert_settings.h \
 	proxy/keeper/alerts.c \
 	proxy/keeper/approval_routes.c \

@@ -1,12 +1,7 @@
 /* The admin socket's routes for approvals. docs/approvals.md describes them. */
+#include "proxy/keeper/admin_call.h"
 #include "proxy/keeper/approvals.h"
 #include "proxy/keeper/instance.h"
-
-static unsigned refuse(json_t **reply, unsigned status, const char *code, const char *message)
-{
-    *reply = json_pack("{ssso}", "error", code, "message", json_printable(message));
-    return status;
-}
 
 /* A key that is misspelt must not pass for one that is left out. */
 static bool read_term(struct slice body, bool allows, int64_t *term, struct error *error)
@@ -25,34 +20,32 @@ static bool read_term(struct slice body, bool allows, int64_t *term, struct erro
                 (int)(STANDING_TIME_MAX / DAY));
 }
 
-unsigned approvals_route(uid_t actor, struct slice method, struct slice path, struct slice body,
-                         json_t **reply)
+enum call_state approvals_route(struct call *call, struct slice path)
 {
     struct slice id = path;
     bool lists = slice_is(path, ROUTE_APPROVALS);
     bool names_one = slice_skip(&id, SLICE(ROUTE_APPROVALS "/"));
     bool allows = names_one && slice_chop(&id, SLICE("/allow"));
     if (!lists && !allows && !(names_one && slice_chop(&id, SLICE("/deny"))))
-        return refuse(reply, 404, "not_found", "there is no such route");
-    if (!slice_is(method, lists ? "GET" : "POST"))
-        return refuse(reply, 405, "method_not_allowed", "this route takes another method");
-    if (lists) {
-        *reply = approvals_describe();
-        return 200;
-    }
+        return call_refuse_route(call, false);
+    if (!slice_is(call->request->method, lists ? "GET" : "POST"))
+        return call_refuse_route(call, true);
+    if (lists)
+        return call_respond(call, 200, approvals_describe());
 
     struct error error;
     int64_t term = 0;
     json_t *described = NULL;
-    if (!read_term(body, allows, &term, &error))
-        return refuse(reply, 400, "bad_request", error.message);
-    enum approval_result result = allows ? approvals_allow(id, term, actor, &described)
-                                         : approvals_deny(id, actor, &described);
+    if (!read_term(buffer_slice(&call->body), allows, &term, &error))
+        return call_refuse(call, 400, "bad_request", error.message);
+    enum approval_result result = allows ? approvals_allow(id, term, call->actor, &described)
+                                         : approvals_deny(id, call->actor, &described);
     if (result == APPROVAL_UNKNOWN)
-        return refuse(reply, 404, "not_found", "no request with this ID is waiting");
+        return call_refuse(call, 404, "not_found", "no request with this ID is waiting");
     if (result == APPROVAL_NO_ROOM)
-        return refuse(reply, 409, "too_many_approvals",
-                      "too many approvals stand; withdraw one, or allow this request only once");
-    *reply = json_pack("{so}", "approval", described);
-    return 200;
+        return call_refuse(
+            call, 409, "too_many_approvals",
+            "too many approvals stand; withdraw one, or allow this request only once");
+    call->outcome = json_pack("{so}", "approval", described);
+    return call_sync_workers(call);
 }

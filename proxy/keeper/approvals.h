@@ -39,12 +39,6 @@ MUST_USE enum approval_result approvals_allow(struct slice id, int64_t term, uid
                                               json_t **described);
 MUST_USE enum approval_result approvals_deny(struct slice id, uid_t actor, json_t **described);
 
-/* approval_routes.c */
-
-/* Answers what is under ROUTE_APPROVALS, and returns the status. The caller releases `*reply`. */
-unsigned approvals_route(uid_t actor, struct slice method, struct slice path, struct slice body,
-                         json_t **reply);
-
 /* doorbell.c */
 
 /* Tells a run's user that a request waits, in a way that suits what is on their terminal. */
