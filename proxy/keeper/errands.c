@@ -4,6 +4,8 @@
 #include "proxy/keeper/clerk_protocol.h"
 #include "proxy/keeper/state.h"
 
+#include <signal.h>
+
 static pid_t clerk;
 static struct channel channel;
 static TAILQ_HEAD(, errand) pending = TAILQ_HEAD_INITIALIZER(pending);
@@ -33,6 +35,8 @@ static void hear(struct task *task)
         unsigned status = (unsigned)cursor_number(&body, 2);
         finish_oldest(status, body.rest);
     }
+    if (clerk && channel.abused) /* it would wait for good to send the rest, and so would we */
+        kill(clerk, SIGKILL);
 }
 
 static bool start_clerk(void)

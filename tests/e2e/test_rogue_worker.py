@@ -5,15 +5,20 @@ import os
 import signal
 import socket
 import struct
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from harness.run import descendants
+from harness.sandbox import Admin
 from harness.wait import PATIENCE, wait_for
 
 pytestmark = pytest.mark.isolated  # only there may the tests look into their own worker
 
 PIDFD_GETFD, CHANNEL_FD = 438, 3
 ASK_LEAF, REPORT_RECORDS, REPORT_SYNCED = 0, 3, 5
+CLERK_REPLY = 2
 FORGERY = b'{"time":"2027-01-01T00:00:00.000Z","id":"00","kind":"admin","actor":"mallory"}\n'
 
 
@@ -29,6 +34,7 @@ def take_over(worker):
     if fd < 0:
         pytest.skip("this system does not give a worker's descriptors to the tests")
     os.kill(worker, signal.SIGSTOP)
+    wait_for(lambda: ") T " in Path(f"/proc/{worker}/stat").read_text(), "it to stop")
     channel = socket.socket(fileno=fd)
     channel.settimeout(3 * PATIENCE)
     return channel
@@ -54,3 +60,17 @@ def test_a_worker_that_breaks_the_protocol_is_replaced(eclusa, origin, serve, wo
     eclusa.record(status=200)
     assert "mallory" not in (eclusa.home / "audit.jsonl").read_text()
     eclusa.run("log", "verify")
+
+
+def test_a_clerk_whose_reply_is_too_long_fails_that_call_and_no_later_one(serve):
+    admin = Admin(serve([]))
+    admin.create("before")
+    clerk, = set(descendants(admin.proxy.process.pid)) - set(admin.proxy.status()["workers"])
+
+    with take_over(clerk) as channel, ThreadPoolExecutor(1) as pool:
+        call = pool.submit(admin.call, "GET", "/v1/sandboxes")
+        assert channel.recv(1)
+        channel.sendall(struct.pack(">BI", CLERK_REPLY, 100 << 20))
+
+    assert call.result()[0] == 500
+    assert admin.names() == ["before", "default"]
