@@ -1,3 +1,4 @@
+/* Lists the files that alerts depend on, and publishes the list for runs to guard them. */
 #include "proxy/keeper/alert_settings.h"
 
 #include "common/file.h"

@@ -133,8 +133,7 @@ static void attend(struct task *task)
 
 void alerts_reap(void)
 {
-    DESTINATIONS_FOREACH(each)
-    {
+    DESTINATIONS_FOREACH(each) {
         int status;
         if (!child_has_ended(each->child, &status))
             continue;
@@ -147,8 +146,7 @@ void alerts_add(const struct alert *alert)
 {
     int64_t now = clock_steady();
     counts.raised[alert->kind] += alert->count;
-    DESTINATIONS_FOREACH(each)
-    {
+    DESTINATIONS_FOREACH(each) {
         if (outbox_next_due(&each->outbox) > now)
             each->not_before = LARGER(each->not_before, now + GATHER_TIME);
         outbox_add(&each->outbox, *alert, now);
@@ -164,8 +162,7 @@ void alerts_raise(enum alert_kind kind, const char *sandbox, const char *detail)
 void alerts_test(void)
 {
     alerts_raise(ALERT_TEST, NULL, "eclusa alert test");
-    DESTINATIONS_FOREACH(each)
-    {
+    DESTINATIONS_FOREACH(each) {
         each->test = TEST_WAITING;
         each->not_before = 0;
     }
@@ -218,8 +215,7 @@ bool alerts_flush(void)
     bool done = !pauses_are_pending();
     if (!timer_is_set(&flush_timer))
         timer_set_in(&flush_timer, FLUSH_TIME);
-    DESTINATIONS_FOREACH(each)
-    {
+    DESTINATIONS_FOREACH(each) {
         task_post(&each->task);
         done &= !each->child && (each->had_last_try || !outbox_count(&each->outbox));
     }
@@ -228,8 +224,7 @@ bool alerts_flush(void)
 
 void alerts_close(void)
 {
-    DESTINATIONS_FOREACH(each)
-    {
+    DESTINATIONS_FOREACH(each) {
         unsigned long long lost = outbox_count(&each->outbox);
         child_kill_and_reap(each->child);
         if (lost)
@@ -256,8 +251,7 @@ json_t *alerts_describe(json_t *warnings)
         [TEST_FAILED] = "failed",
     };
     json_t *described = json_array();
-    DESTINATIONS_FOREACH(each)
-    {
+    DESTINATIONS_FOREACH(each) {
         const char *failure = each->failures ? each->failure.message : NULL;
         json_array_append_new(described,
                               json_pack("{ss sI si so* ss*}", "destination", each->name, "waiting",

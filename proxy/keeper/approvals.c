@@ -70,8 +70,7 @@ static void drop_expired(void)
             entry_free(take(&standing, entry));
 }
 
-/* An odd stride visits every number before it repeats one, and a typing slip lands on none in use.
- */
+/* An odd stride visits every number before it repeats one, and keeps the IDs in use far apart. */
 static void give_id(struct entry *entry)
 {
     static uint64_t last, stride;
@@ -156,8 +155,7 @@ static bool has_room_for(struct slice sandbox)
     return own < WAITING_PER_SANDBOX_MAX && waiting.count < WAITING_MAX && resident_sandbox(name);
 }
 
-/* The query is left out, as it may hold a credential, and so is the path if the log leaves it out.
- */
+/* The query may hold a credential, so it is left out. So is the path, if the log omits it. */
 static void raise_alert(const struct entry *entry)
 {
     const struct petition *petition = &entry->petition;

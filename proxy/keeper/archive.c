@@ -27,8 +27,7 @@ bool archive_read(const struct home *home, struct slice digest, struct buffer *k
             fail(error, "%s holds another policy than its name says", path));
 }
 
-/* The same texts under other names have the same digest, and only loading tells them from damage.
- */
+/* The same texts under other names have the same digest. Only loading tells them from damage. */
 static bool is_kept(const struct home *home, const char *path, struct slice kept)
 {
     SCOPED_BUFFER(there);

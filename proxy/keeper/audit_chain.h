@@ -58,8 +58,7 @@ struct chained_line {
 MUST_USE bool chain_open(struct chain *chain, const struct keyring *keyring, struct error *error);
 void chain_close(struct chain *chain);
 
-/* Appends `record`, a JSON object, as the line after `head`, and moves that. `marks` may be NULL.
- */
+/* Appends `record`, a JSON object, as the line after `head`, which moves. `marks` may be NULL. */
 void chain_append(struct chain *chain, struct chain_head *head, const struct chain_marks *marks,
                   struct slice record, struct buffer *out);
 

@@ -1,5 +1,4 @@
-/* Makes a source's HTTP request, in the keeper's child, with this instance's DNS, roots and proxy.
- */
+/* Makes a source's or a webhook's request, with this instance's DNS, roots and proxy. */
 #include "certs/roots.h"
 #include "common/file.h"
 #include "proxy/keeper/state.h"

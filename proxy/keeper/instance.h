@@ -1,7 +1,6 @@
 /*
  * The running instances of a home. Each has an admin socket in the home's instances/ directory,
- * which only its owner can enter. The socket speaks HTTP and JSON; docs/operation.md has the
- * routes.
+ * which only its owner can enter. It speaks HTTP and JSON; docs/operation.md has the routes.
  */
 #pragma once
 

@@ -35,8 +35,7 @@ int64_t outbox_next_due(const struct outbox *outbox);
 /* How many events have not been delivered, those on their way included. */
 uint64_t outbox_count(const struct outbox *outbox);
 
-/* Makes a message, which Slack can show, of the groups that are due. One of the next two follows.
- */
+/* Makes a message for Slack of the groups that are due. Then confirm them, or put them back. */
 json_t *outbox_take(struct outbox *outbox, int64_t now, const char *machine);
 
 /* The groups that were taken are not due again before `quiet_until`, unless they are urgent. */

@@ -105,8 +105,7 @@ static void forget(struct resident *resident)
     free(resident);
 }
 
-/* Another instance of the home may have the address, and then we take it over when that one ends.
- */
+/* Another instance of the home may have the address. We then take it over when that one ends. */
 static bool listen_if_wanted(struct resident *resident)
 {
     struct error error;

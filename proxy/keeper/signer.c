@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #define EXPIRY_NOTICE (30 * DAY)
-#define CLOCK_CHECK                                                              \
-    (10 * SECOND) /* timers do not see the wall clock jump, or the machine sleep \
-                   */
+
+/* Timers do not see the wall clock jump, or the machine sleep. */
+#define CLOCK_CHECK (10 * SECOND)
 
 static struct ca ca;
 static struct issuer signer; /* `ca.current`, except in a run whose command does not trust that */

@@ -39,8 +39,7 @@ extern struct keeper {
 MUST_USE bool crew_start(struct error *error);
 void crew_reap(void);
 
-/* These tell one worker, or all if it is NULL. `owner` names the listener's sandbox, or is empty.
- */
+/* To one worker, or to all if it is NULL. `owner` names the listener's sandbox, or is empty. */
 void crew_tell(struct channel *worker, enum to_worker type, struct slice body);
 void crew_tell_listener(struct channel *worker, const struct listener *listener, const char *owner);
 
@@ -114,7 +113,7 @@ bool sources_have_answered(void);
 /* Returns each one's state by name, and adds what is amiss. */
 json_t *sources_describe(json_t *problems, json_t *warnings);
 
-/* courier.c: a source's HTTP request. It blocks, so it is for a child. */
+/* courier.c: a source's or a webhook's HTTP request. It blocks, so it is for a child. */
 
 MUST_USE bool courier_call(struct source_call *call, struct error *error);
 
@@ -151,16 +150,15 @@ void residents_brief(struct channel *worker);
 void residents_stop_listening(void);
 void residents_forget(void); /* wipes their secrets */
 
-/* Reads the halt again, and one sandbox's file unless `name` is NULL. On failure it is not served.
- */
+/* Reads the halt again, and the file of `name` if there is one. On failure that is not served. */
 MUST_USE bool residents_reload(const char *name, struct error *error);
 
 const struct sandbox *resident_sandbox(const char *name); /* NULL if it is not served */
 const char *resident_trouble(const char *name);           /* NULL while all is well */
 const struct sandbox *resident_after(const char *name); /* one that is served, or NULL: the first */
 const struct account *resident_account(const char *name); /* of one that is served */
-size_t resident_count(void);
-int64_t residents_halt(void);
+size_t resident_count(void);  /* with those whose files cannot be read */
+int64_t residents_halt(void); /* when `pause --all` was given, or 0 */
 
 /* In memory only: for a run's own, which has no file, or until the file says the same. */
 void resident_set_paused(const char *name, bool paused);
@@ -184,15 +182,13 @@ struct lease {
 MUST_USE bool ledger_open(struct error *error);
 void ledger_attach(struct channel *worker); /* the descriptors that TELL_SETTINGS brings */
 MUST_USE bool ledger_lease(const struct sandbox *sandbox, struct lease *lease, struct error *error);
-void ledger_release(
-    const struct lease *lease); /* after the workers have been told that it is gone */
+void ledger_release(const struct lease *lease); /* after TELL_SANDBOX_GONE */
 const struct account *ledger_account(const struct lease *lease);
 void ledger_forget_worker(size_t number);
 const char *ledger_failure(void); /* NULL while all is well */
 void ledger_close(void);
 
-/* errands.c: the admin requests that change sandboxes. They wait for disks, so a clerk does them.
- */
+/* errands.c: the admin requests about sandboxes. They wait for disks, so a clerk does them. */
 
 struct errand {
     struct task *task; /* posted once `status` is set */
@@ -296,7 +292,7 @@ struct reload {
         RELOAD_FAILED,     /* and nothing has changed */
     } result;
     struct error failure;
-    bool is_watchers; /* so it is UNAFFECTED unless there is news */
+    bool is_watchers; /* from --watch, so UNAFFECTED unless something has changed */
     bool wants_diff;
     json_t *diff; /* once it is done, perhaps; whoever wanted it releases it */
     TAILQ_ENTRY(reload) link;
@@ -314,8 +310,7 @@ const char *reload_failure(void); /* of the last one; NULL if it worked */
 MUST_USE bool watcher_start(struct error *error);
 void watcher_describe(json_t *warnings);
 
-/* Whether the image that its reload has made is news, and of files that have stayed as they were.
- */
+/* Whether its reload has made a new policy, from files that did not change meanwhile. */
 bool watcher_wants(int image);
 
 /* trust.c: the roots that origins are verified against. */
