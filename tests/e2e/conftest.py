@@ -4,27 +4,14 @@ import subprocess
 import pytest
 
 from harness.crowd import Crowd
-from harness.dns import StubDns
-from harness.origin import Origin
-from harness.pki import Authority
 from harness.program import Eclusa, Server, assert_no_sanitizer_report
+
+pytest_plugins = ["harness.fixtures"]
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("isolated") and not os.environ.get("ECLUSA_ISOLATED"):
         pytest.skip("needs a network namespace, and none can be made here")
-
-
-@pytest.fixture(scope="session")
-def authority(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("authority"))
-
-
-@pytest.fixture
-def dns():
-    server = StubDns()
-    yield server
-    server.close()
 
 
 @pytest.fixture
@@ -36,28 +23,6 @@ def eclusa(tmp_path):
     for server in program.servers:
         assert_no_sanitizer_report(server.log)
         assert "Aborted" not in server.log and "Segmentation" not in server.log, server.log
-
-
-@pytest.fixture
-def make_origin(authority, dns):
-    """Starts an origin and gives it a name. `tls` is True, False, or a server's SSLContext."""
-    origins = []
-
-    def make(handler=None, *, name="api.test", address="127.0.0.1", port=0, tls=True, raw=None):
-        context = authority.server_context(name) if tls is True else tls or None
-        origins.append(Origin(name, address, port, context, handler, raw))
-        dns.set(name, address)
-        return origins[-1]
-
-    yield make
-    for each in origins:
-        each.close()
-
-
-@pytest.fixture
-def origin(make_origin):
-    """An HTTPS origin that answers 200."""
-    return make_origin()
 
 
 @pytest.fixture

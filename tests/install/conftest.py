@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.dns import StubDns
-from harness.origin import Origin
-from harness.pki import Authority
 from harness.wait import PATIENCE, wait_for
+
+pytest_plugins = ["harness.fixtures"]
 
 HERE = Path(__file__).parent
 
@@ -63,23 +62,3 @@ def machine(tmp_path):
         print(booted.sh("journalctl --no-pager --unit eclusa --lines 40", status=None).stdout)
     finally:
         booted.halt()
-
-
-@pytest.fixture(scope="session")
-def authority(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("authority"))
-
-
-@pytest.fixture
-def dns():
-    server = StubDns()
-    yield server
-    server.close()
-
-
-@pytest.fixture
-def origin(authority, dns):
-    dns.set("api.test", "127.0.0.1")
-    server = Origin("api.test", "127.0.0.1", 0, authority.server_context("api.test"), None, None)
-    yield server
-    server.close()
