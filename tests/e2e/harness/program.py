@@ -3,13 +3,12 @@ import base64
 import json
 import os
 import signal
-import socket
 import ssl
 import subprocess
 from urllib.parse import urlsplit
 
 from .wait import PATIENCE, wait_for
-from .wire import Wire
+from .wire import dial
 
 ECLUSA = os.environ["ECLUSA"]
 SANITIZER_SIGNS = ("Sanitizer", "runtime error:")
@@ -109,19 +108,14 @@ class Server:
         """Cuts whatever is still open, as a second signal does."""
         self.process.send_signal(signal.SIGTERM)
         self.process.send_signal(signal.SIGINT)
-        self.process.wait(PATIENCE)
+        try:
+            self.process.wait(PATIENCE)
+        finally:
+            self.process.kill()  # one that hangs must not outlive its test
 
     def open(self, listener=0):
         """A connection to the proxy, with nothing sent."""
-        label = self.listeners[listener]
-        if label.startswith("unix:"):
-            sock = socket.socket(socket.AF_UNIX)
-            sock.connect(label.removeprefix("unix:"))
-        else:
-            host, port = label.rsplit(":", 1)
-            sock = socket.create_connection((host.strip("[]"), int(port)), PATIENCE)
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return Wire(sock)
+        return dial(self.listeners[listener])
 
     def try_connect(self, authority, listener=0):
         """Sends CONNECT. Returns the connection and the reply."""

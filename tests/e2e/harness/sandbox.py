@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from .program import Server
-from .wait import PATIENCE
-from .wire import Wire
+from .wire import Wire, dial
 
 
 def echo(wire):
@@ -61,16 +60,7 @@ class Guest:
         return {"Proxy-Authorization": f"Basic {pair}"}
 
     def open(self):
-        label = self.listener or self.proxy.listeners[0]
-        if label.startswith("unix:"):
-            wire = Wire(socket.socket(socket.AF_UNIX))
-            wire.socket.connect(label.removeprefix("unix:"))
-            return wire
-        host, port = label.rsplit(":", 1)
-        sock = socket.create_connection((host.strip("[]"), int(port)), PATIENCE,
-                                        self.source and (self.source, 0))
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return Wire(sock)
+        return dial(self.listener or self.proxy.listeners[0], self.source)
 
     def try_connect(self, authority):
         """Sends CONNECT. Returns the connection and the reply."""

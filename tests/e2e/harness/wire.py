@@ -136,3 +136,15 @@ class Wire:
         fields = [*dict(headers).items(), ("Content-Length", len(body))]
         self.send_head(f"HTTP/1.1 {status}", fields)
         self.send(body)
+
+
+def dial(label, source=None):
+    """Connects to a listener, as the program names it, perhaps from a chosen address."""
+    if label.startswith("unix:"):
+        wire = Wire(socket.socket(socket.AF_UNIX))
+        wire.socket.connect(label.removeprefix("unix:"))
+        return wire
+    host, port = label.rsplit(":", 1)
+    sock = socket.create_connection((host.strip("[]"), int(port)), PATIENCE, source and (source, 0))
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return Wire(sock)
