@@ -1,6 +1,5 @@
 #include "proxy/keeper/audit_tail.h"
 
-#include "common/file.h"
 #include "common/wire.h"
 
 #include <errno.h>

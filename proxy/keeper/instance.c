@@ -1,7 +1,6 @@
 #include "proxy/keeper/instance.h"
 
 #include "common/file.h"
-#include "common/text.h"
 #include "proxy/http/parse.h"
 #include "proxy/net/socket.h"
 

@@ -6,7 +6,6 @@
  * policy that lacks its denials, so what was read counts only if no file changed around the
  * reading.
  */
-#include "common/file.h"
 #include "policy/image.h"
 #include "policy/preset.h"
 #include "proxy/keeper/state.h"
