@@ -484,7 +484,6 @@ CLEANFILES = preset_texts.c $(EXTRA_PROGRAMS) bench/chart.svg
 # Not "bench" itself, which would name the target above.
 EXTRA_DIST = $(PRESETS) README.md docs examples scripts tests/e2e tests/clients
 EXTRA_DIST += deploy tests/fuzz
-EXTRA_DIST += deploy
 EXTRA_DIST += tests/fixtures
 EXTRA_DIST += tests/soak
 EXTRA_DIST += bench/README.md bench/conf $(srcdir)/bench/*.py
