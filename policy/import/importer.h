@@ -208,6 +208,12 @@ struct line {
 bool next_line(struct line *line);
 struct slice next_word(struct slice *text); /* empty after the last */
 
+/*
+ * As Squid does: a backslash at a line's very end joins it to the next that is neither empty nor a
+ * comment, less its indent, even in the middle of a word. Each line keeps its number.
+ */
+struct slice join_continued_lines(struct slice text, struct buffer *out);
+
 /* What follows such text may well be meant as the opposite of an allow. */
 bool speaks_of_denying(struct slice text);
 

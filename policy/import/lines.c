@@ -13,18 +13,40 @@ bool speaks_of_denying(struct slice text)
     return false;
 }
 
+static struct slice take_line(struct slice *rest)
+{
+    size_t end = 0;
+    while (end < rest->length && rest->data[end] != '\n' && rest->data[end] != '\r')
+        end++;
+    struct slice text = slice_first(*rest, end);
+    *rest = slice_after(*rest, end);
+    if (!slice_skip(rest, SLICE("\r\n")))
+        *rest = slice_after(*rest, 1);
+    return text;
+}
+
+struct slice join_continued_lines(struct slice text, struct buffer *out)
+{
+    bool goes_on = false;
+    for (size_t endings = 1; text.length; endings++) {
+        struct slice line = take_line(&text), words = slice_trim(line);
+        if (words.length && words.data[0] != '#') {
+            goes_on = slice_ends_with(line, SLICE("\\"));
+            buffer_add(out, slice_first(words, words.length - goes_on));
+        }
+        for (; endings && !goes_on; endings--)
+            buffer_add_char(out, '\n');
+    }
+    if (goes_on) /* the text was cut short, so this line must not pass for a whole one */
+        buffer_add_char(out, '\\');
+    return buffer_slice(out);
+}
+
 bool next_line(struct line *line)
 {
     line->doubted = false;
     while (line->rest.length) {
-        size_t end = 0;
-        while (end < line->rest.length && line->rest.data[end] != '\n' &&
-               line->rest.data[end] != '\r')
-            end++;
-        struct slice text = slice_first(line->rest, end);
-        line->rest = slice_after(line->rest, end);
-        if (!slice_skip(&line->rest, SLICE("\r\n")))
-            line->rest = slice_after(line->rest, 1);
+        struct slice text = take_line(&line->rest);
         line->at = (struct node){.line = line->at.line + 1, .column = 1};
         line->text = slice_trim(slice_first(text, slice_find(text, '#')));
         line->doubted |= speaks_of_denying(slice_after(text, slice_find(text, '#')));

@@ -69,8 +69,9 @@ static bool read_acl(const struct line *line, struct acl *acl)
 
 bool squid_recognise(struct slice text)
 {
+    SCOPED_BUFFER(joined);
     struct acl acl;
-    for (struct line line = {.rest = text}; next_line(&line);)
+    for (struct line line = {.rest = join_continued_lines(text, &joined)}; next_line(&line);)
         if (read_acl(&line, &acl) && slice_is(acl.type, "dstdomain"))
             return true;
     return false;
@@ -321,6 +322,8 @@ static void omit_other_checks(struct importer *importer, struct slice text)
 
 void squid_read(struct importer *importer, struct slice text)
 {
+    SCOPED_BUFFER(joined);
+    text = join_continued_lines(text, &joined);
     CLEANUP(squid_free) struct squid squid = {importer, .open = BOTH_KINDS};
     gather_acls(&squid, text);
     size_t own = BUFFER_COUNT(&squid.acls, struct acl);

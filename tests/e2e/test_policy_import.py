@@ -481,6 +481,28 @@ def test_a_squid_deny_that_goes_on_in_the_next_line_is_not_cut_short(eclusa, gap
     assert check(eclusa, "https://x.a.test/") == "deny"
 
 
+@pytest.mark.parametrize("lines", [
+    "http_\\\n\\\naccess deny other", "http_\\\r\n\taccess deny other",
+    "http_ac\\\n\n  # a comment\ncess deny other", "# a comment \\\nhttp_access deny other",
+    "acl bad dstdomain c.test\nacl \\\n bad dstdomain x.a.test\nhttp_access deny bad",
+    "mail_program mail \\\nhttp_access allow other\nhttp_access deny other",
+])
+def test_squids_lines_are_joined_as_squid_joins_them(eclusa, lines):
+    result = convert(eclusa, f"{SQUID_ACLS}{lines}\n"
+                             "http_access allow \\\n  allowed\nhttp_access allow night\n")
+
+    assert [check(eclusa, PROBES[name]) for name in ("tls", "under", "other")] == [
+        "allow", "deny", "deny"]
+    assert [each["line"] for each in result["omissions"]] == [
+        (SQUID_ACLS + lines).count("\n") + 4]
+
+
+def test_a_squid_allow_that_is_cut_short_is_dropped(eclusa):
+    result = convert(eclusa, SQUID_ACLS + "http_access allow other \\\n")
+
+    assert "allows nothing" in result["warning"]
+
+
 def test_an_import_that_allows_nothing_says_so(eclusa):
     result = eclusa.run("policy", "import", "-", input=squid("deny night, allow allowed"))
 
