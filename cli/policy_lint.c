@@ -76,9 +76,15 @@ static enum status lint(struct invocation *invocation)
     options.logs = logs.items;
     options.log_count = logs.count;
     options.service_at = service_name_at;
-    CLEANUP(json_decref_at) json_t *found = policy ? lint_policy(policy, &options, error) : NULL;
+    uint64_t unreadable = 0;
+    CLEANUP(json_decref_at)
+    json_t *found = policy ? lint_policy(policy, &options, &unreadable, error) : NULL;
     if (!found)
         return STATUS_FAILED;
+    if (unreadable)
+        report("warning: %llu of the log's lines cannot be read as records, so a rule that is "
+               "called unused may have been used",
+               (unsigned long long)unreadable);
 
     enum format form = wants_sarif ? FORMAT_SARIF : wants_json ? FORMAT_JSON : format.chosen;
     size_t i, counts[LEVEL_ERROR + 1] = {0}, offences = 0;

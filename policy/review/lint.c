@@ -284,7 +284,7 @@ static int compare_findings(const void *left, const void *right)
 }
 
 json_t *lint_policy(const struct policy *policy, const struct lint_options *options,
-                    struct error *error)
+                    uint64_t *unreadable, struct error *error)
 {
     CLEANUP(lint_free)
     struct lint lint = {policy, options, POLICY_TABLE(policy, TABLE_RULES, struct rule),
@@ -293,8 +293,10 @@ json_t *lint_policy(const struct policy *policy, const struct lint_options *opti
     lint.used = allocate(lint.rule_count * sizeof *lint.used);
     CLEANUP(policy_release_at) struct policy *empty = policy_load_text("", SLICE(""), error);
     struct traffic_logs logs = {options->logs, options->log_count};
-    if (!empty || !traffic_read(&logs, note_use, &lint, &(struct traffic_gaps){0}, error))
+    struct traffic_gaps gaps = {0};
+    if (!empty || !traffic_read(&logs, note_use, &lint, &gaps, error))
         return NULL;
+    *unreadable = gaps.unreadable;
 
     for (size_t i = 0; i < lint.rule_count; i++) {
         lint.standings[i].needed = is_presets(&lint, &lint.rules[i]);

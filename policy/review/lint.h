@@ -23,10 +23,11 @@ struct lint_options {
 
 /*
  * Returns {"complete", "findings"}, with the gravest finding first, or NULL if a log cannot be
- * read. If "complete" is false the policy is too complex, and there may be more.
+ * read. If "complete" is false the policy is too complex, and there may be more. `*unreadable`
+ * is how many lines of the logs were skipped.
  */
 MUST_USE json_t *lint_policy(const struct policy *policy, const struct lint_options *options,
-                             struct error *error);
+                             uint64_t *unreadable, struct error *error);
 
 /* What a finding with this code means, in general. */
 const char *lint_meaning(const char *code);

@@ -120,6 +120,18 @@ def test_with_a_log_it_finds_the_rules_that_nothing_used(eclusa, lint, origin, s
     assert [line for code, line in found if code == "unused"] == [4, 5, 6]
 
 
+def test_it_says_how_many_lines_of_a_log_it_could_not_read(eclusa):
+    eclusa.write_policy("allow: [a.test]")
+    command = ("policy", "lint", "egress.yaml", "--json", "--audit", "-")
+    start = '{"kind":"admin","action":"start"}\n'
+
+    sound = eclusa.run(*command, input=start, status=1)
+    damaged = eclusa.run(*command, input=start + '{"kind":"http","host":"a.te\n' * 2, status=1)
+
+    assert sound.stderr == "" and "warning: 2 of the log's lines" in damaged.stderr
+    assert damaged.stdout == sound.stdout
+
+
 def test_text_gives_a_place_that_editors_can_jump_to_and_no_control_codes(eclusa):
     eclusa.write_policy('allow:\n  - {name: "t\\e[2J", host: a.test, tunnel: true, reason: r}\n')
 
