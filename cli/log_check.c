@@ -250,13 +250,20 @@ static bool check_link(struct checker *checker, const struct chained_line *recor
     return false;
 }
 
-static void note_retention(struct checker *checker, struct slice text)
+/* What a verified record says of those that the log lacks. */
+static void note_absences(struct checker *checker, const struct log_line *line)
 {
-    if (!slice_contains(text, SLICE("\"action\":\"" ROTATION_ACTION "\"")))
+    if (!slice_contains(line->text, SLICE("\"action\":")))
         return;
-    json_auto_t *record = json_loadb(text.data, text.length, 0, NULL);
-    uint64_t through = (uint64_t)json_count(record, "dropped_through");
-    checker->dropped_through = LARGER(checker->dropped_through, through);
+    json_auto_t *record = json_loadb(line->text.data, line->text.length, 0, NULL);
+    const char *action = json_text(record, "action");
+    if (strcmp(action, ROTATION_ACTION) == 0)
+        checker->dropped_through =
+            LARGER(checker->dropped_through, (uint64_t)json_count(record, "dropped_through"));
+    else if (strcmp(action, "records_lost") == 0)
+        remark(&checker->notes, "lost", at(checker, line->number),
+               "records from before this one (%lld) were lost, while the log could not be written",
+               json_count(record, "count"));
 }
 
 static void check_line(struct checker *checker, const struct log_line *line)
@@ -282,7 +289,7 @@ static void check_line(struct checker *checker, const struct log_line *line)
         checker->verified++;
         checker->met_head |= record.seq == checker->wishes.head.linked &&
                              link_equal(record.link, checker->wishes.head.link);
-        note_retention(checker, line->text);
+        note_absences(checker, line);
     }
     checker->chained++;
     checker->previous = (struct chain_head){record.seq, record.seq, record.link};

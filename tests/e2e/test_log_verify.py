@@ -1,4 +1,5 @@
 """The chain: what `log verify` finds, across restarts, crashes and rotation; and kept policies."""
+import hmac
 import json
 import os
 import re
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.memory import derived_key
 from harness.wait import PATIENCE, wait_for
 
 SMALL = ("--audit-rotate", "4KB")
@@ -384,3 +386,15 @@ def test_a_kept_policy_that_was_changed_is_refused_and_is_mended_when_next_loade
     serve(["one.test"]).stop()
     assert eclusa.run("log", "policy", first.stem).stdout == sound
     assert "no kept policy" in eclusa.run("log", "policy", "../home", status=2).stderr
+
+
+def test_records_that_were_lost_are_noted_and_are_no_problem(eclusa, lines):
+    """The record is chained as the manual says, since a real loss takes a great flood."""
+    record = ('{"seq":9,"time":"2026-01-01T00:00:00.000Z","id":"0000000000000009","kind":"admin",'
+              '"action":"records_lost","count":41')
+    link = hmac.digest(derived_key(eclusa, "eclusa audit chain"),
+                       bytes.fromhex(json.loads(lines[-1])["chain"]) + record.encode(), "sha256")
+    append(eclusa, f'{record},"chain":"{link[:16].hex()}"}}\n')
+
+    assert notes(eclusa) == ["lost"]
+    assert re.search(r"^note: .*:9: .*\(41\) were lost", eclusa.run("log", "verify").stdout)
