@@ -194,11 +194,10 @@ static enum status run(const struct line *line)
     return status;
 }
 
-static enum status dispatch(char **arguments)
+static enum status dispatch(struct line *line, char **arguments)
 {
-    static struct line line = {.command = &root};
     struct error error;
-    buffer_add_string(&line.name, root.name);
+    buffer_add_string(&line->name, root.name);
 
     struct option *const shared[] = {common_options, help_options, NULL};
     if (arguments[0] && strcmp(arguments[0], COMPLETE_COMMAND) == 0)
@@ -206,21 +205,21 @@ static enum status dispatch(char **arguments)
     if (arguments[0] && strcmp(arguments[0], MANUAL_COMMAND) == 0)
         return manual_write(&root, shared, arguments[1]);
 
-    bool is_read = read_line(&line, arguments, &error);
-    if (is_read && line.command == &root && !wants_help && !wants_version &&
+    bool is_read = read_line(line, arguments, &error);
+    if (is_read && line->command == &root && !wants_help && !wants_version &&
         top_is_welcome(home_directory, master_key_file))
-        line.command = &top_command;
-    if (!is_read || (!wants_help && !wants_version && !check_operands(&line, &error))) {
+        line->command = &top_command;
+    if (!is_read || (!wants_help && !wants_version && !check_operands(line, &error))) {
         report("%s", error.message);
-        fprintf(stderr, "Try `%s --help`.\n", buffer_string(&line.name));
-        return failure_of(line.command);
+        fprintf(stderr, "Try `%s --help`.\n", buffer_string(&line->name));
+        return failure_of(line->command);
     }
     if (wants_version)
         puts("eclusa " PACKAGE_VERSION);
     else if (wants_help)
-        print_help(line.command, buffer_string(&line.name));
+        print_help(line->command, buffer_string(&line->name));
     else
-        return run(&line);
+        return run(line);
     return STATUS_YES;
 }
 
@@ -256,10 +255,11 @@ int main(int count, char **arguments)
     if (count == 2 && strcmp(arguments[1], INIT_COMMAND) == 0)
         init_main();
 
-    enum status status = dispatch(arguments + 1);
+    static struct line line = {.command = &root};
+    enum status status = dispatch(&line, arguments + 1);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         report("cannot write the output");
-        return STATUS_FAILED;
+        status = failure_of(line.command);
     }
     return (int)status;
 }

@@ -123,13 +123,18 @@ enum outcome registrar_create(struct invocation *invocation, const struct sandbo
     invocation->error = telling.error;
     outcome = told ? judge_replies(invocation, sandbox, replies) : OUTCOME_FAILED;
 
-    bool removed;
+    bool removed = false;
     if (outcome == OUTCOME_DONE) {
         if (!invocation->quiet)
             report_replies(invocation, replies);
-    } else if (remove_stored(&telling, sandbox->name, &removed)) {
+    } else if (remove_stored(&telling, sandbox->name, &removed) || removed) {
         announce_action(&telling, "rm", sandbox->name);
         error_prefix(&invocation->error, "nothing was created");
+    } else {
+        struct error cause = invocation->error;
+        error_set(&invocation->error,
+                  "the sandbox remains, so run `eclusa sandbox rm %s`: %s; and the undo failed: %s",
+                  sandbox->name, cause.message, telling.error.message);
     }
     explicit_bzero(&telling, sizeof telling);
     return outcome;

@@ -36,7 +36,7 @@ MUST_USE struct sandbox *application_read(const struct application *application,
 /* Port 0 becomes a real one now, since the sandbox must find it again after a restart. */
 MUST_USE bool application_read_listener(const char *text, char **listener, struct error *error);
 
-/* Undoes it again if a running server cannot serve it as it was asked for. */
+/* Undoes it again if a running server cannot serve it as asked, or else says that it remains. */
 MUST_USE enum outcome registrar_create(struct invocation *invocation,
                                        const struct sandbox *sandbox);
 
