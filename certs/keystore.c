@@ -1,6 +1,7 @@
 #include "certs/keystore.h"
 
 #include "certs/openssl.h"
+#include "certs/roots.h"
 #include "common/wire.h"
 
 #include <openssl/pem.h>
@@ -25,8 +26,7 @@ static size_t add_entries(struct slice pem, struct buffer *out)
     CLEANUP(BIO_free_all_at) BIO *reader = bio_reading(pem);
     size_t count = 0;
     uint8_t *der;
-    for (long length;
-         PEM_bytes_read_bio(&der, &length, NULL, PEM_STRING_X509, reader, NULL, (void *)"");) {
+    for (long length; roots_read_next(reader, PEM_STRING_X509, &der, &length);) {
         CLEANUP(string_free) char *alias = string_format("eclusa-%zu", count++);
         wire_put_number(out, TRUSTED_CERTIFICATE, 4);
         add_text(out, alias);

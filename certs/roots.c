@@ -53,17 +53,35 @@ static bool step(const uint8_t **next, const uint8_t *end, bool over, int *class
 }
 
 /* RFC 5280, section 4.1: the subject follows a version, perhaps, and four other fields. */
-static bool hash_subject(struct root *root)
+static const uint8_t *find_subject(const uint8_t *next, const uint8_t *end)
 {
-    const uint8_t *next = root->der, *end = next + root->length;
-    int class = 0, hashed = 0;
+    int class = 0;
     bool found = true;
     for (int depth = 0; found && depth < 2; depth++)
         found = step(&next, end, false, &class);
     for (int fields = 0; found && fields < 4; fields += class != V_ASN1_CONTEXT_SPECIFIC)
         found = step(&next, end, true, &class);
+    return found ? next : NULL;
+}
 
-    X509_NAME *subject = found ? d2i_X509_NAME(NULL, &next, end - next) : NULL;
+bool roots_read_next(BIO *pem, const char *label, uint8_t **der, long *length)
+{
+    for (long reached = -1; reached < BIO_tell(pem);) {
+        reached = BIO_tell(pem);
+        if (!PEM_bytes_read_bio(der, length, NULL, label, pem, NULL, (void *)""))
+            continue;
+        if (find_subject(*der, *der + *length))
+            return true;
+        OPENSSL_free(*der);
+    }
+    return false;
+}
+
+static bool hash_subject(struct root *root)
+{
+    const uint8_t *end = root->der + root->length, *next = find_subject(root->der, end);
+    int hashed = 0;
+    X509_NAME *subject = next ? d2i_X509_NAME(NULL, &next, end - next) : NULL;
     if (subject)
         root->subject = X509_NAME_hash_ex(subject, NULL, NULL, &hashed);
     X509_NAME_free(subject);
@@ -75,12 +93,8 @@ static void index_bundle(void)
 {
     roots_open();
     CLEANUP(BIO_free_all_at) BIO *file = TAKE(bundle);
-    for (long reached = -1; file && reached < BIO_tell(file);) {
-        struct root root = {0};
-        reached = BIO_tell(file);
-        if (!PEM_bytes_read_bio(&root.der, &root.length, NULL, PEM_STRING_X509_TRUSTED, file, NULL,
-                                (void *)""))
-            continue;
+    struct root root = {0};
+    while (file && roots_read_next(file, PEM_STRING_X509_TRUSTED, &root.der, &root.length)) {
         if (hash_subject(&root))
             BUFFER_PUSH(&roots, root);
         else

@@ -6,12 +6,20 @@
 #pragma once
 
 #include <openssl/x509_vfy.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 /*
  * The file of the system's roots, or NULL. SSL_CERT_FILE has no say: in a shell that has run
  * `eclusa env`, it names a bundle that holds our own CA, and that a sandbox may be able to write.
  */
 const char *system_roots_file(void);
+
+/*
+ * Reads a bundle's next entry of this kind, for OPENSSL_free, and is false at its end. It passes
+ * over those that are not sound PEM or lack a certificate's outline, and parses nothing.
+ */
+bool roots_read_next(BIO *pem, const char *label, uint8_t **der, long *length);
 
 /* Opens the bundle now, for a process that will not be able to when it needs it. */
 void roots_open(void);

@@ -1,3 +1,4 @@
+#include "certs/keystore.h"
 #include "certs/leaf_cache.h"
 #include "certs/roots.h"
 #include "tests/unit/unit.h"
@@ -174,6 +175,30 @@ TEST(every_root_of_the_system_is_found_for_a_chain_that_names_it)
     assert_true(count > 0);
 }
 
+TEST(a_damaged_entry_changes_nothing_of_the_keystore)
+{
+#define ENTRY(text) "-----BEGIN CERTIFICATE-----\n" text "\n-----END CERTIFICATE-----\n"
+    static const char *const entries[] = {ENTRY("not*base64"), ENTRY(""), ENTRY("AAAA"),
+                                          ENTRY("MIIBszCCAVmgAwIBAgIU")};
+    CLEANUP(issuer_free) struct issuer issuer = issuer_new();
+    SCOPED_BUFFER(root);
+    SCOPED_BUFFER(der);
+    certificate_add_pem(issuer.ca, &root);
+    certificate_export(issuer.ca, &der);
+    const char *pem = buffer_string(&root);
+    CLEANUP(string_free) char *sound = string_format("%s%s", pem, pem);
+    SCOPED_BUFFER(whole);
+    keystore_from_bundle(slice_of(sound), &whole);
+    assert_true(buffer_length(&whole) > 2 * buffer_length(&der));
+
+    for (EACH(entry, entries)) {
+        CLEANUP(string_free) char *damaged = string_format("%s%s%s", pem, *entry, pem);
+        SCOPED_BUFFER(store);
+        keystore_from_bundle(slice_of(damaged), &store);
+        expect(*entry, slice_equal(buffer_slice(&store), buffer_slice(&whole)));
+    }
+}
+
 int run_leaf_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -185,6 +210,7 @@ int run_leaf_tests(void)
         cmocka_unit_test(a_cached_leaf_is_renewed_when_the_clock_goes_back),
         cmocka_unit_test(a_full_cache_evicts_the_leaf_least_recently_used),
         cmocka_unit_test(every_root_of_the_system_is_found_for_a_chain_that_names_it),
+        cmocka_unit_test(a_damaged_entry_changes_nothing_of_the_keystore),
     };
     return cmocka_run_group_tests_name("leaf", tests, NULL, NULL);
 }
