@@ -33,6 +33,7 @@ eclusa_SOURCES = \
 	cli/dotenv.c cli/dotenv.h \
 	cli/env.c \
 	cli/environment.c cli/environment.h \
+	cli/figure.c cli/figure.h \
 	cli/firewall.c cli/firewall.h \
 	cli/firewall_bridge.c \
 	cli/firewall_docker.c \

@@ -1,6 +1,8 @@
 /* eclusa log --summary */
 #include "cli/log.h"
 
+#include "cli/figure.h"
+
 #include <stdio.h>
 
 /* No host can have these names. */
@@ -63,24 +65,6 @@ static int compare_totals(const void *left, const void *right)
                                       : slice_compare(a->entry.key, b->entry.key);
 }
 
-struct size_text {
-    char text[16];
-};
-
-static struct size_text size_text(int64_t bytes)
-{
-    struct size_text out;
-    const char *unit = " KMGTPE";
-    double amount = (double)bytes;
-    for (; amount >= 999.95; unit++)
-        amount /= 1000;
-    if (*unit == ' ')
-        snprintf(out.text, sizeof out.text, "%.0fB", amount);
-    else
-        snprintf(out.text, sizeof out.text, "%.1f%cB", amount, *unit);
-    return out;
-}
-
 static json_t *describe(const struct total *total)
 {
     return json_pack("{so sI sI sI sI sI so}", "host", json_slice(total->entry.key), "requests",
@@ -110,8 +94,8 @@ void host_summary_print(const struct host_summary *summary)
         else
             print_line("%9lld %8lld %8lld %8s %8s  %-19.19s  %s", (long long)total->requests,
                        (long long)total->denied, (long long)total->failed,
-                       size_text(total->bytes_up).text, size_text(total->bytes_down).text,
-                       total->last, total->host);
+                       figure_of_bytes((double)total->bytes_up).text,
+                       figure_of_bytes((double)total->bytes_down).text, total->last, total->host);
     }
     if (log_wants_json)
         print_json(list);

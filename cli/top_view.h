@@ -9,6 +9,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "cli/figure.h"
 #include "cli/screen.h"
 #include "cli/top_model.h"
 
@@ -129,12 +130,3 @@ void draw(struct view *view);
 void rows_draw_sandbox_heading(struct pen *pen);
 void rows_draw(struct pen *pen, const struct view *view, enum pane_kind kind, const json_t *row);
 void rows_draw_graph(struct pen *pen, const struct traffic *traffic, int width);
-
-struct figure {
-    char text[24];
-};
-
-struct figure figure_of_count(double count);
-struct figure figure_of_rate(double rate);
-struct figure figure_of_bytes(double bytes);
-struct figure figure_of_time(int64_t time); /* of day, here */

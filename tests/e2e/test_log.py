@@ -83,7 +83,7 @@ def test_the_summary_adds_up_each_host(eclusa):
     assert [list(total.values())[:6] for total in totals] == [
         ["api.test", 3, 1, 0, 5, 2500], ["cdn.api.test", 1, 0, 1, 0, 0],
         ["evil.test", 1, 1, 0, 0, 0]]
-    assert text.splitlines()[1].split()[:5] == ["3", "1", "0", "5B", "2.5KB"]
+    assert text.splitlines()[1].split()[:5] == ["3", "1", "0", "5B", "2.5kB"]
 
 
 def test_the_summary_holds_only_so_many_hosts_and_loses_no_request(eclusa):
