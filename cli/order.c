@@ -121,7 +121,8 @@ enum outcome order_read(struct order *order, const struct home *home, struct sli
     if (!check_types(order->json, error))
         return OUTCOME_INVALID;
     // clang-format off
-    if (json_unpack_ex(order->json, &fault, JSON_STRICT, "{ss s?s s?s s?s s?o s?o s?o s?b s?o s?s s?s s?s}",
+    if (json_unpack_ex(order->json, &fault, JSON_STRICT,
+                       "{ss s?s s?s s?s s?o s?o s?o s?b s?o s?s s?s s?s}",
                        "name", &application.name,
                        "profile", &application.profile,
                        "group", &application.group,

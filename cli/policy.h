@@ -15,7 +15,8 @@ extern const char *policy_given, *profile_given;
 // clang-format off
 #define POLICY_OPTION(help) {"policy", "FILE", help, take_string, &policy_given}
 #define PROFILE_OPTION(help) {"profile", "NAME", help, take_string, &profile_given}
-#define AT_OPTION(time) {"at", "TIME", "suppose that it is this date or time, in UTC", take_time, time}
+#define AT_OPTION(time) \
+    {"at", "TIME", "suppose that it is this date or time, in UTC", take_time, time}
 // clang-format on
 
 /* Loads a policy, and finds in it the profile that was given, or the default one. */

@@ -245,7 +245,8 @@ static enum status rm(struct invocation *invocation)
 #define RULE_OPTIONS \
     {"method", "METHOD", "only this method", take_list, &methods, .repeats = true}, \
     {"path", "PATTERN", "only paths like this", take_strings, &paths, .repeats = true}, \
-    {"address", "CIDR", "only if the host resolves in here", take_list, &addresses, .repeats = true}, \
+    {"address", "CIDR", "only if the host resolves in here", take_list, &addresses, \
+     .repeats = true}, \
     {"for", "TIME", "let the rule expire after this long", take_duration, &lifetime}, \
     {"reason", "TEXT", "why, for whoever reviews it", take_string, &reason}, \
     {"owner", "TEXT", "who answers for it", take_string, &owner}, \
