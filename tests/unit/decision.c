@@ -466,9 +466,8 @@ TEST(each_of_many_rules_is_found)
     }
 }
 
-static void each_of_many_ranges_is_found_whatever_its_length(void **state)
+TEST(each_of_many_ranges_is_found_whatever_its_length)
 {
-    (void)state;
     SCOPED_BUFFER(text);
     buffer_add_string(&text, "allow: [a.test]\ndeny:\n");
     for (unsigned bits = 16; bits <= 32; bits++)

@@ -19,7 +19,7 @@ static void add_drawn(uint64_t *seed, struct buffer *out, const char *alphabet, 
         buffer_add_char(out, alphabet[draw(seed, strlen(alphabet))]);
 }
 
-/* Each sign is escaped or not, by chance. `style` is "%%%02X", or the like. */
+/* Each sign is escaped or not, by chance. Styles 0 to 3 write "/" as %2F, %2f, \/ and \u002f. */
 static void add_escaped(uint64_t *seed, struct buffer *out, struct slice text, unsigned style)
 {
     for (size_t i = 0; i < text.length; i++) {

@@ -1,6 +1,7 @@
 #include "policy/review/replay.h"
 
 #include "common/file.h"
+#include "common/json.h"
 #include "tests/unit/unit.h"
 
 #include <sys/mman.h>
@@ -39,11 +40,6 @@ static json_t *replay(const char *old, const char *fresh, const char *log, struc
     return replay_traffic(&(struct traffic_logs){paths, 1}, a, b, 0, error);
 }
 
-static long long number(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 static const char *word(const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
@@ -59,10 +55,11 @@ static void expect_outcome(const struct row *row)
     SCOPED_BUFFER(outcome);
     const json_t *change;
     size_t i;
-    buffer_printf(&outcome, "%lld/%lld", number(result, "requests"), number(result, "skipped"));
+    buffer_printf(&outcome, "%lld/%lld", json_count(result, "requests"),
+                  json_count(result, "skipped"));
     json_array_foreach(json_object_get(result, "changes"), i, change)
-        buffer_printf(&outcome, ", %s %lld %s %s", word(change, "kind"), number(change, "count"),
-                      word(change, "method"), word(change, "url"));
+        buffer_printf(&outcome, ", %s %lld %s %s", word(change, "kind"),
+                      json_count(change, "count"), word(change, "method"), word(change, "url"));
     expect_text(row->log, buffer_slice(&outcome), row->outcome);
 }
 
@@ -168,8 +165,8 @@ TEST(a_flood_of_names_does_not_hide_the_commonest_change)
     json_auto_t *result = replay("allow: \"**\"", NOTHING, buffer_string(&log), &error);
     const json_t *changes = json_object_get(result, "changes");
     assert_int_equal(json_array_size(changes), REPLAY_CHANGES_MAX);
-    assert_int_equal(number(json_array_get(changes, 0), "count"), 3);
-    assert_int_equal(number(result, "omitted"), NAMES - (REPLAY_CHANGES_MAX - 1));
+    assert_int_equal(json_count(json_array_get(changes, 0), "count"), 3);
+    assert_int_equal(json_count(result, "omitted"), NAMES - (REPLAY_CHANGES_MAX - 1));
 }
 
 int run_replay_tests(void)

@@ -28,11 +28,6 @@ static bool leads_to(struct address address, struct host name)
     return stand_in_name(&book, address, &found) && host_equal(&found, &name);
 }
 
-static bool is_same(struct address a, struct address b)
-{
-    return memcmp(&a, &b, sizeof a) == 0;
-}
-
 /* Among this many, several want the same address at first. */
 TEST(each_name_of_a_full_book_has_a_usable_address_that_leads_back_to_it)
 {
@@ -45,7 +40,7 @@ TEST(each_name_of_a_full_book_has_a_usable_address_that_leads_back_to_it)
         expect(name.name, range_contains(a_range("198.18.0.0/16"), addresses[i]));
         expect(name.name, addresses[i].bytes[15] != 0 && addresses[i].bytes[15] != 255);
         expect(name.name, leads_to(addresses[i], name));
-        expect(name.name, is_same(address_for(&book, name), addresses[i]));
+        expect(name.name, address_equal(address_for(&book, name), addresses[i]));
     }
 }
 
@@ -56,7 +51,7 @@ TEST(an_address_follows_from_its_name_but_is_known_only_where_it_was_asked_for)
     struct address address = address_for(&other_book, name);
 
     assert_false(leads_to(address, name));
-    assert_true(is_same(address_for(&book, name), address));
+    assert_true(address_equal(address_for(&book, name), address));
     assert_true(leads_to(address, name));
 }
 
@@ -78,7 +73,7 @@ TEST(one_name_too_many_pushes_out_the_oldest_alone)
 
     assert_false(leads_to(first, numbered(0)));
     assert_true(leads_to(second, numbered(1)));
-    assert_true(is_same(address_for(&book, numbered(0)), first));
+    assert_true(address_equal(address_for(&book, numbered(0)), first));
 }
 
 /* A client that has just been given an address is about to connect to it. */
