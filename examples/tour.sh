@@ -17,7 +17,7 @@ export ECLUSA
 scratch=$(mktemp -d)
 started=
 # shellcheck disable=SC2086 # a list of process ids
-trap '[ -z "$started" ] || kill $started; wait; rm -rf "$scratch"' EXIT
+trap '[ -z "$started" ] || kill $started || true; wait; rm -rf "$scratch"' EXIT
 trap 'exit 130' INT TERM
 cd "$scratch"
 export ECLUSA_HOME="$scratch/home" ECLUSA_KEY_FILE="$scratch/master.key"
