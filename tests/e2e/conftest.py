@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from harness.clock import Clock, build_library
 from harness.crowd import Crowd
 from harness.program import Eclusa, Server, assert_no_sanitizer_report
 
@@ -46,6 +47,16 @@ def serve(eclusa, dns, authority):
 @pytest.fixture
 def crowd(eclusa, make_origin):
     return Crowd(eclusa, make_origin)
+
+
+@pytest.fixture(scope="session")
+def clock_library(tmp_path_factory):
+    return build_library(tmp_path_factory.mktemp("clock"))
+
+
+@pytest.fixture
+def clock(clock_library, eclusa):
+    return Clock(clock_library, eclusa)
 
 
 @pytest.fixture

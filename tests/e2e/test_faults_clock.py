@@ -1,49 +1,14 @@
-"""The wall clock jumps, for the proxy alone, by way of harness/clock.c."""
-import ctypes
+"""The wall clock jumps, for the proxy alone."""
 import datetime
-import mmap
 import ssl
-import subprocess
-from pathlib import Path
 
 import pytest
 from cryptography import x509
 
+from harness.clock import DAY, HOUR
 from harness.http2 import Site, assert_flows
 from harness.sandbox import Guest, assert_closed, assert_echoes, echo
 from harness.wait import wait_for
-
-HOUR, DAY = 3600, 86400
-
-
-class Clock:
-    def __init__(self, library, eclusa):
-        path = eclusa.folder / "clock-offset"
-        path.write_bytes(bytes(8))
-        with open(path, "r+b") as file:
-            self._offset = ctypes.c_int64.from_buffer(mmap.mmap(file.fileno(), 8))
-        sanitizer = eclusa.environment.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
-        self.environment = {**eclusa.environment, "LD_PRELOAD": str(library),
-                            "CLOCK_OFFSET_FILE": str(path), "ASAN_OPTIONS": sanitizer}
-
-    def set(self, seconds_ahead):
-        self._offset.value = seconds_ahead
-
-    def now(self):
-        return datetime.datetime.utcnow() + datetime.timedelta(seconds=self._offset.value)
-
-
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    path = tmp_path_factory.mktemp("clock") / "clock.so"
-    subprocess.run(["gcc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", path,
-                    Path(__file__).parent / "harness/clock.c"], check=True)
-    return path
-
-
-@pytest.fixture
-def clock(library, eclusa):
-    return Clock(library, eclusa)
 
 
 def test_jumps_under_load_fail_no_request_and_keep_the_log_in_order(eclusa, clock, crowd, serve):

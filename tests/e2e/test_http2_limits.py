@@ -1,6 +1,7 @@
 """What bounds an HTTP/2 peer, and what becomes of open streams when the operator acts."""
 import contextlib
 import resource
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,6 +14,7 @@ from harness.wait import PATIENCE
 pytestmark = pytest.mark.isolated
 
 MIB = 1 << 20
+LINGER_TIME = 5
 
 
 @pytest.fixture
@@ -356,6 +358,25 @@ def test_a_stream_that_stalls_is_reset_and_an_unused_connection_closed(eclusa, s
         assert client.read_to_close() == http2.NO_ERROR
     assert not shut.ended
     assert eclusa.record(path="/quiet")["reason"] == "timeout"
+
+
+def test_a_request_left_open_after_its_whole_reply_is_reset_without_an_error(serve, site):
+    client = site.client(serve([site.rule(methods=["GET", "PUT"])]))
+    near, far = site.download(client)
+    began = time.monotonic()
+    refused, answered = client.begin("POST"), client.begin("PUT")
+    assert refused.read_message().refusal == (403, "method_not_allowed")
+    served = site.accept()
+    served.reply(b"enough")
+    served.cut(http2.NO_ERROR)
+    assert answered.read_message().body == b"enough"
+
+    assert refused.read_reset() == http2.NO_ERROR
+    assert time.monotonic() - began > LINGER_TIME - 0.01
+    assert answered.read_reset() == http2.NO_ERROR
+    assert_flows(far, near)
+    site.answer(client.begin())
+    assert client.goaway is None
 
 
 def test_sigterm_lets_streams_end_and_takes_no_more(eclusa, serve, site):

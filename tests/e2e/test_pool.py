@@ -3,6 +3,7 @@ import socket
 
 import pytest
 
+from harness.http2 import Site
 from harness.origin import Handover
 
 
@@ -121,6 +122,31 @@ def test_an_idle_connection_is_dropped_when_the_origin_stirs(client, origin, han
     server.reply(server.read_body(request).body)
 
     assert client.read_message().body == b"body"
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_connection_is_closed_once_it_has_been_idle_for_a_minute(
+        eclusa, clock, make_origin, serve, version):
+    def use(site, path):
+        site.answer(site.client(proxy).begin("GET", path))
+        eclusa.record(kind="http", path=path)  # so its connection is in the pool
+
+    old, recent = (Site(make_origin, version, name=name) for name in ("old.test", "recent.test"))
+    proxy = serve([old.rule(), recent.rule()], env=clock.environment)
+    use(old, "/old")
+    clock.age_worker(proxy, 45)
+    use(recent, "/recent")
+
+    clock.age_worker(proxy, 15)
+    old.peers[0].wire.read_to_close()
+    use(recent, "/again")
+    assert len(recent.peers) == 1
+
+    clock.age_worker(proxy, 60)
+    recent.peers[0].wire.read_to_close()
+    old.set_aside(old.peers[0])
+    use(old, "/anew")
+    assert len(old.peers) == 2 and proxy.status()["worker_restarts"] == 0
 
 
 @pytest.mark.parametrize("method, ending", [("GET", "close"), ("GET", "reset"), ("HEAD", "close")])

@@ -1,9 +1,10 @@
 /*
- * Preloaded, it adds to the wall clock the seconds in the file that CLOCK_OFFSET_FILE names. The
+ * Preloaded, it adds to the clocks the seconds in the file that CLOCK_OFFSET_FILE names. The
  * file is mapped before the program starts, since a worker may open none later.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -11,7 +12,12 @@
 #include <time.h>
 #include <unistd.h>
 
-static const volatile int64_t *offset;
+struct offsets {
+    int64_t wall;
+    int64_t steady, steady_pid; /* for that process alone */
+};
+
+static const volatile struct offsets *offset;
 static int (*read_true_clock)(clockid_t, struct timespec *);
 
 __attribute__((constructor)) static void map_offset(void)
@@ -33,7 +39,10 @@ int clock_gettime(clockid_t clock, struct timespec *now)
         return (int)syscall(SYS_clock_gettime, clock, now);
     int result = read_true_clock(clock, now);
     if (result == 0 && clock == CLOCK_REALTIME)
-        now->tv_sec += *offset;
+        now->tv_sec += offset->wall;
+    bool steady = clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE;
+    if (result == 0 && steady && offset->steady && offset->steady_pid == getpid())
+        now->tv_sec += offset->steady;
     return result;
 }
 
