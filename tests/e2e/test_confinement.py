@@ -15,8 +15,9 @@ import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from harness.memory import derived_key, holds, home_key, places
+from harness.processes import Family
 from harness.program import ECLUSA
-from harness.run import Family, Run, host_fixture  # noqa: F401
+from harness.run import Run, host_fixture  # noqa: F401
 from harness.wait import PATIENCE, wait_for
 from harness.wire import Wire
 

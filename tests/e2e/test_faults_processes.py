@@ -1,10 +1,9 @@
 """A process is killed or stopped under load. The crowd checks each byte and each key."""
 import os
-import select
 import signal
-from pathlib import Path
 
-from harness.wait import PATIENCE, wait_for
+from harness.processes import Family, descendants
+from harness.wait import wait_for
 from harness.workers import stopped
 
 
@@ -33,12 +32,10 @@ def test_workers_killed_under_load_cut_their_replies_and_are_replaced(eclusa, cr
 
 def test_a_keeper_killed_under_load_takes_all_with_it_and_the_next_carries_on(eclusa, crowd, serve):
     def kill_keeper():
-        workers = [os.pidfd_open(pid) for pid in proxies[-1].status()["workers"]]
+        family = Family(proxies[-1].process.pid)
         proxies[-1].process.kill()
         proxies[-1].process.wait()
-        for worker in workers:
-            assert select.select([worker], [], [], PATIENCE)[0]
-            os.close(worker)
+        assert not family.survivors()
 
     def start_again():
         proxies.append(serve(crowd.rules, "--workers", "2", "--listen", proxies[0].listeners[0]))
@@ -73,8 +70,7 @@ def test_a_keeper_that_stalls_under_load_fails_no_request_and_loses_no_record(ec
 
 def test_a_reload_whose_compiler_is_killed_leaves_the_old_policy(eclusa, crowd, serve):
     def newcomers():
-        children = Path(f"/proc/{keeper}/task/{keeper}/children").read_text().split()
-        return set(map(int, children)) - set(workers)
+        return set(descendants(keeper)) - set(workers)
 
     proxy = serve(crowd.rules)
     keeper, workers = proxy.process.pid, proxy.status()["workers"]

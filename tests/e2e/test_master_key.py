@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from harness.processes import has_ended
 from harness.program import ECLUSA
 from harness.run import host_fixture, needs  # noqa: F401
 from harness.sandbox import Admin
@@ -174,8 +175,7 @@ def test_a_command_that_hangs_is_ended_with_its_children(used):
     said = rekey(used, "--command", f"'{program}'", "--timeout", "500ms", status=2).stderr
 
     assert "in time" in said
-    line = Path("/proc", (used.folder / "pid").read_text().strip(), "cmdline")
-    wait_for(lambda: not line.exists() or not line.read_bytes(), "the child's end")
+    wait_for(lambda: has_ended(int((used.folder / "pid").read_text())), "the child's end")
 
 
 def test_a_key_file_that_others_can_write_runs_no_command(used):

@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 
 from harness.origin import Handover
-from harness.run import Family, needs
+from harness.processes import Family
+from harness.run import needs
 from harness.source import Issuer, oauth
 from harness.wait import PATIENCE, wait_for
 from harness.wire import Wire
+from harness.workers import stopped
 
 METRICS = ("--metrics", "127.0.0.1:0")
 
@@ -260,11 +262,8 @@ def test_it_is_not_alive_while_a_process_hangs(serve, who, reason):
     assert monitor.says("/healthz") == (200, "ok")
     pid = proxy.status()["workers"][0] if who == "worker" else proxy.process.pid
 
-    os.kill(pid, signal.SIGSTOP)
-    try:
+    with stopped([pid]):
         wait_for(lambda: monitor.says("/healthz") == (503, reason))
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
     wait_for(lambda: monitor.says("/healthz") == (200, "ok"))
 

@@ -4,7 +4,6 @@ import datetime
 import json
 import os
 import resource
-import select
 import signal
 import socket
 import stat
@@ -12,6 +11,7 @@ import subprocess
 
 import pytest
 
+from harness.processes import Family
 from harness.program import Server
 from harness.wait import PATIENCE, wait_for
 from harness.workers import only_worker
@@ -326,25 +326,22 @@ def test_a_stuck_worker_with_fewer_clients_keeps_none_waiting(origin, serve):
 
 def test_workers_exit_when_the_keeper_is_killed(origin, serve):
     proxy = serve([origin.rule()], "--workers", "2")
-    workers = [os.pidfd_open(pid) for pid in proxy.status()["workers"]]
+    family = Family(proxy.process.pid)
     wire = proxy.inside(origin)
 
     proxy.process.kill()
 
-    for worker in workers:
-        assert select.select([worker], [], [], PATIENCE)[0]
-        os.close(worker)
+    assert len(family.members) == 3 and not family.survivors()
     assert_cut(wire)
     assert not is_listening(proxy)
 
 
 def test_the_sockets_that_a_killed_instance_leaves_are_cleared_away(eclusa, serve):
     killed = serve([], "--listen", "unix:proxy.sock")
-    worker = os.pidfd_open(killed.status()["workers"][0])
+    family = Family(killed.process.pid)
     killed.process.kill()
     killed.process.wait()
-    select.select([worker], [], [], PATIENCE)
-    os.close(worker)
+    assert not family.survivors()
     assert admin_sockets(eclusa) and (eclusa.folder / "proxy.sock").exists()
 
     eclusa.set_secret("acme", "real-key", "--host", "api.test")

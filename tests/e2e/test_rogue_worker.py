@@ -6,11 +6,10 @@ import signal
 import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
-from harness.run import descendants
+from harness.processes import descendants, is_stopped
 from harness.sandbox import Admin
 from harness.wait import PATIENCE, wait_for
 
@@ -34,7 +33,7 @@ def take_over(worker):
     if fd < 0:
         pytest.skip("this system does not give a worker's descriptors to the tests")
     os.kill(worker, signal.SIGSTOP)
-    wait_for(lambda: ") T " in Path(f"/proc/{worker}/stat").read_text(), "it to stop")
+    wait_for(lambda: is_stopped(worker), "it to stop")
     channel = socket.socket(fileno=fd)
     channel.settimeout(3 * PATIENCE)
     return channel

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.run import Family, host_fixture, needs, python  # noqa: F401
+from harness.processes import Family, is_stopped
+from harness.run import host_fixture, needs, python  # noqa: F401
 from harness.wait import PATIENCE, wait_for
 
 INNER_PROMPT = "inside> "
@@ -44,10 +45,6 @@ def press(terminal, key):
     """Presses Ctrl and a key, and waits for the prompt."""
     terminal.type(chr(ord(key) - ord("@")))
     return terminal.expect(terminal.PROMPT)
-
-
-def is_stopped(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "T"
 
 
 def files_under(folder):

@@ -4,10 +4,10 @@ import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
+from harness.processes import descendants
 from harness.sandbox import Admin, Guest, assert_closed, assert_echoes, echo
 from harness.wait import wait_for
 
@@ -274,9 +274,7 @@ def test_a_store_that_cannot_be_read_fails_the_call_and_creates_nothing(eclusa, 
 
 def test_calls_go_on_after_the_process_that_answers_them_dies(admin):
     admin.create("before")
-    keeper = admin.proxy.process.pid
-    children = Path(f"/proc/{keeper}/task/{keeper}/children").read_text().split()
-    clerk, = set(map(int, children)) - set(admin.proxy.status()["workers"])
+    clerk, = set(descendants(admin.proxy.process.pid)) - set(admin.proxy.status()["workers"])
 
     os.kill(clerk, signal.SIGKILL)
     wait_for(lambda: not os.path.exists(f"/proc/{clerk}"), "it to be reaped")

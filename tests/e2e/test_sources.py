@@ -2,11 +2,11 @@
 import json
 import os
 from datetime import datetime, timedelta, timezone
-from pathlib import Path
 
 import pytest
 
 from harness.origin import Handover
+from harness.processes import has_ended
 from harness.run import host_fixture  # noqa: F401
 from harness.sandbox import Guest
 from harness.source import HOST, Issuer, oauth, replace_text, sent, source_of
@@ -315,8 +315,7 @@ def test_a_command_that_hangs_is_ended_with_its_children(eclusa, serve, origin, 
 
     assert "did not finish in time" in wait_for(lambda: source_of(proxy).get("error"))
     (tmp_path / "hang").unlink()
-    line = Path("/proc", (tmp_path / "pids").read_text().split()[0], "cmdline")
-    wait_for(lambda: not line.exists() or not line.read_bytes(), "the child's end")
+    wait_for(lambda: has_ended((tmp_path / "pids").read_text().split()[0]), "the child's end")
     assert sent(proxy, origin) == "value"
 
 

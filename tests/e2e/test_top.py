@@ -13,6 +13,7 @@ from harness.run import host_fixture, needs  # noqa: F401
 from harness.sandbox import Admin, Guest
 from harness.tmux import Tmux
 from harness.wait import wait_for
+from harness.workers import stopped
 
 COLOUR = re.compile(r"\x1b\[([0-9]+;)*(3[0-7]|38;)")
 
@@ -45,15 +46,6 @@ def top(terminal, proxy):
     terminal.resize(80, 24)
     terminal.press("q", "q")
     terminal.line("ended with 0.")
-
-
-@contextlib.contextmanager
-def stopped(server):
-    server.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        server.process.send_signal(signal.SIGCONT)
 
 
 def states(eclusa):
@@ -141,7 +133,7 @@ def test_an_instance_that_does_not_answer_holds_up_nothing_else(top, proxy, serv
     other = serve(None)
     top.line("2 servers")
 
-    with stopped(proxy):
+    with stopped([proxy.process.pid]):
         top.line(f"server {proxy.process.pid}", "does not answer")
         other.get("https://meanwhile.test/")
         top.line("meanwhile.test")

@@ -7,7 +7,7 @@ import pytest
 from harness.http2 import Site
 from harness.memory import derived_key, holds, home_key
 from harness.origin import Handover
-from harness.run import descendants
+from harness.processes import descendants
 
 pytestmark = pytest.mark.isolated  # only there may the tests look into their own worker
 

@@ -2,10 +2,8 @@
 import contextlib
 import os
 import pwd
-import select
 import shlex
 import shutil
-import signal
 import subprocess
 import tempfile
 import termios
@@ -14,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from .processes import Family, readable
 from .program import ECLUSA, Eclusa, assert_no_sanitizer_report
 from .wait import PATIENCE
 
@@ -36,44 +35,6 @@ def _ordinary_user():
     return user if os.geteuid() == 0 and mapped > user.pw_uid else None
 
 
-def descendants(pid):
-    children = []
-    with contextlib.suppress(OSError):
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            children += map(int, (task / "children").read_text().split())
-    return children + [each for child in children for each in descendants(child)]
-
-
-class Family:
-    """A process and its present descendants, held so that a reused id cannot be mistaken."""
-
-    def __init__(self, pid):
-        self.members = {}
-        for each in [pid, *descendants(pid)]:
-            with contextlib.suppress(OSError):
-                name = Path(f"/proc/{each}/comm").read_text().strip()
-                self.members[each] = name, open(os.pidfd_open(each))
-
-    def pid_of(self, name):
-        return next(pid for pid, (each, _) in self.members.items() if each == name)
-
-    def survivors(self, patience=PATIENCE):
-        """Waits for all to end. Kills and names those that do not."""
-        deadline, names = time.monotonic() + patience, []
-        for name, handle in self.members.values():
-            if not _readable(handle, deadline):
-                names.append(name)
-                with contextlib.suppress(ProcessLookupError):
-                    signal.pidfd_send_signal(handle.fileno(), signal.SIGKILL)
-        return names
-
-
-def _readable(fd, deadline):
-    poll = select.poll()
-    poll.register(fd, select.POLLIN)
-    return bool(poll.poll(max(0, deadline - time.monotonic()) * 1000))
-
-
 class Conversation:
     """A process that the test types to and reads from."""
 
@@ -88,7 +49,7 @@ class Conversation:
         """Returns what came before the text."""
         deadline = time.monotonic() + PATIENCE
         while text not in self.unread:
-            more = _readable(self.screen, deadline) and os.read(self.screen, 65536)
+            more = readable(self.screen, deadline) and os.read(self.screen, 65536)
             assert more, f"no {text!r} in {self.unread!r}"
             self.unread += more.decode(errors="replace").replace("\r", "")
         before, _, self.unread = self.unread.partition(text)
@@ -106,7 +67,7 @@ class Run(Conversation):
         """What it prints until it closes its stdout."""
         deadline = time.monotonic() + PATIENCE
         while True:
-            assert _readable(self.screen, deadline), f"no end after {self.unread!r}"
+            assert readable(self.screen, deadline), f"no end after {self.unread!r}"
             if not (more := os.read(self.screen, 65536)):
                 return self.unread
             self.unread += more.decode(errors="replace")

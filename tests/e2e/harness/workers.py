@@ -2,8 +2,8 @@
 import contextlib
 import os
 import signal
-from pathlib import Path
 
+from .processes import is_stopped
 from .wait import wait_for
 
 
@@ -12,7 +12,7 @@ def stopped(pids):
     try:
         for pid in pids:
             os.kill(pid, signal.SIGSTOP)
-            wait_for(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text(), "a worker to stop")
+            wait_for(lambda: is_stopped(pid), "a process to stop")
         yield
     finally:
         for pid in pids:
