@@ -1,11 +1,15 @@
+import contextlib
 import os
-import subprocess
 
 import pytest
 
 from harness.clock import Clock, build_library
 from harness.crowd import Crowd
+from harness.http2 import Site
+from harness.namespace import mounted
+from harness.parent import NAME, MockParent
 from harness.program import Eclusa, Server, assert_no_sanitizer_report
+from harness.sandbox import echo
 
 pytest_plugins = ["harness.fixtures"]
 
@@ -45,6 +49,34 @@ def serve(eclusa, dns, authority):
 
 
 @pytest.fixture
+def plain(make_origin):
+    return make_origin(tls=False)
+
+
+@pytest.fixture
+def raw(make_origin):
+    return make_origin(name="raw.test", tls=False, raw=echo)
+
+
+@pytest.fixture
+def site(make_origin):
+    return Site(make_origin)
+
+
+@pytest.fixture
+def make_parent(authority, dns):
+    """Starts a mock upstream proxy and gives it its name."""
+    with contextlib.ExitStack() as parents:
+        def make(secure=False):
+            parent = MockParent(authority.server_context(NAME) if secure else None)
+            parents.callback(parent.close)
+            dns.set(NAME, parent.address)
+            return parent
+
+        yield make
+
+
+@pytest.fixture
 def crowd(eclusa, make_origin):
     return Crowd(eclusa, make_origin)
 
@@ -64,9 +96,8 @@ def small_disk(tmp_path):
     """A file system of 256 KiB. A test that uses it is marked `isolated`."""
     folder = tmp_path / "disk"
     folder.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", folder], check=True)
-    yield Disk(folder)
-    subprocess.run(["umount", "--lazy", folder], check=True)
+    with mounted(folder, "-t", "tmpfs", "-o", "size=256k", "tmpfs"):
+        yield Disk(folder)
 
 
 class Disk:

@@ -5,10 +5,11 @@ import subprocess
 import pytest
 
 from harness.origin import Handover
-from harness.parent import NAME, MockParent, basic
+from harness.parent import NAME
 from harness.run import host_fixture, needs  # noqa: F401
 from harness.sandbox import Guest
 from harness.wait import PATIENCE, wait_for
+from harness.wire import basic
 
 KEY = "sk-test-0123456789abcdefghijk"
 TOKEN = "T0-canary"
@@ -139,17 +140,15 @@ def test_a_silent_webhook_holds_up_neither_traffic_nor_the_exit(make_origin, ori
     assert "the alert webhook was not told of 1 event: " in proxy.log
 
 
-def test_a_webhook_is_reached_through_the_upstream_proxy(eclusa, dns, serve, webhook):
-    parent = MockParent()
+def test_a_webhook_is_reached_through_the_upstream_proxy(eclusa, make_parent, serve, webhook):
+    parent = make_parent()
     parent.hosts, parent.login = {"hooks.test": "127.0.0.1"}, basic("ana", "corporate")
-    dns.set(NAME, parent.address)
     eclusa.set_secret("upstream-proxy", "corporate", "--host", NAME, "--basic", "ana")
     serve([], *webhook.option, "--upstream-proxy", parent.url, "--upstream-proxy-resolves")
 
     eclusa.run("alert", "test")
 
     assert webhook.alerts("test") and parent.asked == [f"CONNECT {webhook.origin.authority}"]
-    parent.close()
 
 
 def test_alert_test_says_how_each_destination_fared(eclusa, serve, webhook, tmp_path):

@@ -71,11 +71,6 @@ def desk(origin, open_desk):
 
 
 @pytest.fixture
-def plain(make_origin):
-    return make_origin(tls=False)
-
-
-@pytest.fixture
 def tunnel(make_origin):
     return make_origin(tls=False, raw=echo)
 

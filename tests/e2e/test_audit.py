@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.sandbox import echo
 from harness.wait import PATIENCE, wait_for
 
 
@@ -23,11 +24,6 @@ def paths(records):
 
 def assert_numbered_in_order(records):
     assert [record["seq"] for record in records] == list(range(1, len(records) + 1))
-
-
-def echo(wire):
-    while True:
-        wire.send(wire.read(1))
 
 
 def test_a_request_gets_one_record_with_every_field(eclusa, origin, serve):

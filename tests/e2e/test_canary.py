@@ -13,12 +13,12 @@ import pytest
 
 from harness import http2, socks
 from harness.canary import CANARIES, HTTP1_REPLIES, Parrot, echo_of, find_canaries
-from harness.parent import NAME, MockParent, basic
+from harness.parent import NAME
 from harness.run import host_fixture  # noqa: F401
 from harness.sandbox import Admin
 from harness.source import HOST, source_of
 from harness.wait import PATIENCE, wait_for
-from harness.wire import Message
+from harness.wire import Message, basic
 
 pytestmark = pytest.mark.isolated
 
@@ -241,11 +241,10 @@ def test_a_run_finds_no_secret_in_replies_variables_or_files(host, make_origin):
     assert parrot.heard == TRAVELLERS and mine.leaks() == set()
 
 
-def test_an_upstream_proxys_errors_do_not_show_its_password(mine, serve, make_origin, dns):
-    parrot, clear, parent = Parrot(make_origin), Parrot(make_origin, tls=False), MockParent()
+def test_an_upstream_proxys_errors_do_not_show_its_password(mine, serve, make_origin, make_parent):
+    parrot, clear, parent = Parrot(make_origin), Parrot(make_origin, tls=False), make_parent()
     parent.login = basic("ana", CANARIES["proxy-password"])
     parent.hosts = {"api.test": "127.0.0.1", "login.test": "127.0.0.1"}
-    dns.set(NAME, parent.address)
     proxy = serve([*({"hosts": [parrot.origin.authority], "paths": [f"/{name}/**"], "secret": name}
                      for name in SECRETS), clear.origin.authority],
                   "--upstream-proxy", parent.url, "--upstream-proxy-resolves")
@@ -263,7 +262,6 @@ def test_an_upstream_proxys_errors_do_not_show_its_password(mine, serve, make_or
                  "--client-id", "c", status=None)
         mine.seen.append(wait_for(lambda: source_of(proxy, "minted").get("error")))
 
-    parent.close()
     assert "proxy-password" not in parrot.heard and mine.leaks() == set()
 
 

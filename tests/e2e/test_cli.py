@@ -9,24 +9,15 @@ import subprocess
 
 import pytest
 
+from harness.commands import helps
 from harness.program import Server
 from harness.wait import PATIENCE
 
 HOST = ("--host", "api.test")
 
 
-def helps(eclusa, *command):
-    """(command, help) of a command, and of every one that its help lists."""
-    result = eclusa.run(*command, "--help")
-    assert not result.stderr
-    yield command, result.stdout
-    for listing in re.findall(r"\nCommands:\n(.*?)\n\n", result.stdout, re.DOTALL):
-        for line in listing.splitlines():
-            yield from helps(eclusa, *command, line.split()[0])
-
-
 def test_every_command_has_help_with_an_example_and_makes_no_file(eclusa):
-    found = dict(helps(eclusa))
+    found = {words: text for words, text, _, _ in helps(eclusa)}
 
     assert {("serve",), ("secret", "rm"), ("policy", "check"), ("ca", "bundle")} <= set(found)
     for command, text in found.items():

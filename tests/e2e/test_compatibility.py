@@ -11,6 +11,7 @@ import pytest
 
 from harness.sandbox import Guest
 from harness.wait import wait_for
+from harness.wire import basic
 
 ROOT = Path(__file__).parents[2]
 ARCHIVES = {int(re.search(r"\d+", path.name)[0]): path
@@ -22,7 +23,7 @@ KEY_WAYS = ["plain", "passphrase", "command", "credential"]
 INJECTED = {
     "bearer": (1, "Authorization: Bearer made-up-bearer"),
     "header": (1, "X-Api-Key: made-up-header"),
-    "basic": (1, "Authorization: Basic " + base64.b64encode(b"agent:made-up-basic").decode()),
+    "basic": (1, "Authorization: " + basic("agent", "made-up-basic")),
     "anthropic": (1, "X-Api-Key: made-up-service"),
     "query": (3, "GET /query?key=made-up-query HTTP/1.1"),
     "expiring": (3, "Authorization: Bearer made-up-expiring"),

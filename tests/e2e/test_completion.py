@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.commands import helps
 from harness.program import ECLUSA
 from harness.wait import PATIENCE
 
@@ -43,16 +44,6 @@ TYPED = [
     ("eclusa run --ttl=5m -- eclusa fire\t", "eclusa run --ttl=5m -- eclusa firewall"),
     ("eclusa run --ttl 5m eclus\t", "eclusa run --ttl 5m eclusa"),
 ]
-
-
-def helps(eclusa, *words):
-    text = eclusa.run(*words, "--help").stdout
-    listed = re.search(r"^Commands:\n(.*?)\n\n", text, re.M | re.S)
-    below = re.findall(r"^  (\S+)", listed[1], re.M) if listed else []
-    options = re.findall(r"^  (?:-\w, )?(--[a-z0-9-]+)", text.split("\nOptions:\n")[1], re.M)
-    yield words, text, below, options
-    for name in below:
-        yield from helps(eclusa, *words, name)
 
 
 def test_every_command_and_option_is_offered(eclusa):

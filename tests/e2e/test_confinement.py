@@ -4,7 +4,6 @@ import errno
 import os
 import resource
 import signal
-import socket
 import ssl
 import string
 import struct
@@ -18,8 +17,8 @@ from harness.memory import derived_key, holds, home_key, places
 from harness.processes import Family
 from harness.program import ECLUSA
 from harness.run import Run, host_fixture  # noqa: F401
-from harness.wait import PATIENCE, wait_for
-from harness.wire import Wire
+from harness.wait import wait_for
+from harness.wire import dial
 
 SECRET = "<secret>^{|}~" * 10
 METRICS = ("--metrics", "127.0.0.1:0")
@@ -211,7 +210,7 @@ def test_root_becomes_the_user_once_it_listens_and_before_it_writes(as_root, hos
             [str(host.user.pw_uid)] * 4, [str(host.user.pw_gid)] * 4, [NO_CAPABILITIES], ["1"]]
         assert "0" not in facts(pid)["Groups"]
         host.call("cat", f"/proc/{pid}/environ", status=1)
-    with Wire(socket.create_connection(("127.0.0.1", 81), PATIENCE)) as wire:
+    with dial("127.0.0.1:81") as wire:
         wire.send_head(f"GET {origin.url}/ HTTP/1.1", {"Host": origin.authority})
         assert wire.read_message().status == 200
     assert host.json("status")["instances"][0]["confinement"]["unprivileged"]

@@ -8,7 +8,7 @@ from subprocess import PIPE
 import pytest
 
 from harness.connect import inside, ssh, ssh_origin_fixture  # noqa: F401
-from harness.origin import Handover
+from harness.origin import Handover, shout
 from harness.program import assert_no_sanitizer_report
 from harness.wait import PATIENCE
 
@@ -16,17 +16,12 @@ pytestmark = pytest.mark.isolated
 
 
 def connect(proxy, *arguments, **options):
-    environment = inside(proxy.eclusa, **proxy.variables)
+    environment = inside(**proxy.variables)
     return proxy.eclusa.run("connect", *arguments, env=environment, **options)
-
-
-def shout(wire):
-    wire.send(wire.read_to_end().upper())
 
 
 @pytest.fixture
 def loud(make_origin):
-    """An origin that waits for the end, and then says it all again in capitals."""
     return make_origin(tls=False, raw=shout)
 
 
@@ -39,7 +34,7 @@ def tunnel(eclusa, make_origin, serve):
             proxy = serve([origin.rule(tunnel=True)])
             process = cleanup.enter_context(eclusa.start(
                 "connect", origin.name, origin.port, stdin=PIPE, stdout=stdout, stderr=PIPE,
-                env=inside(eclusa, **proxy.variables)))
+                env=inside(**proxy.variables)))
             cleanup.callback(process.kill)
             return process, cleanup.enter_context(handover.take()[0])
 
@@ -161,7 +156,7 @@ def test_a_wrong_password_is_refused_and_not_repeated(loud, serve):
 @pytest.mark.parametrize("name", ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"])
 def test_any_of_the_proxy_variables_will_do(eclusa, loud, serve, name):
     url = serve([loud.rule(tunnel=True)]).variables["https_proxy"]
-    environment = inside(eclusa, **{"https_proxy": "", name: url})
+    environment = inside(**{"https_proxy": "", name: url})
 
     assert eclusa.run("connect", "api.test", loud.port, input="a", env=environment).stdout == "A"
 
@@ -190,7 +185,7 @@ def test_the_proxy_may_be_written_in_the_usual_ways(eclusa, loud, serve, tmp_pat
     (["api.test"], "PORT"),
 ])
 def test_what_keeps_it_from_the_proxy_is_said_without_the_password(eclusa, words, hint):
-    result = eclusa.run("connect", *words, env=inside(eclusa), status=2)
+    result = eclusa.run("connect", *words, env=inside(), status=2)
 
     assert hint in result.stderr and "hunter2" not in result.stderr
     assert not result.stdout

@@ -1,14 +1,13 @@
 """What lets a server start from files alone: declared sandboxes, Vault's token in a file, and
 placeholders that are the same in every home."""
 import json
-import socket
 
 import pytest
 
 from harness.program import Eclusa
 from harness.run import host_fixture  # noqa: F401
-from harness.wait import PATIENCE
-from harness.wire import Wire
+from harness.sandbox import listing
+from harness.wire import dial
 
 ANN, BOB = "127.0.0.11", "127.0.0.12"
 VAULT = ("--host", "api.test", "--vault", "https://vault.test/v1/secret/data/a", "--field", "k")
@@ -38,18 +37,7 @@ def ask(wire, origin, method="GET"):
 
 
 def coming_from(source, proxy):
-    address, port = proxy.listeners[0].split(":")
-    return Wire(socket.create_connection((address, int(port)), PATIENCE, (source, 0)))
-
-
-def through(path):
-    sock = socket.socket(socket.AF_UNIX)
-    sock.connect(str(path))
-    return Wire(sock)
-
-
-def listed(eclusa):
-    return {each["name"]: each for each in eclusa.json("sandbox", "ls")}
+    return dial(proxy.listeners[0], source)
 
 
 def test_a_declared_sandbox_is_known_by_its_source_or_its_listener(
@@ -59,11 +47,11 @@ def test_a_declared_sandbox_is_known_by_its_source_or_its_listener(
 
     assert ask(coming_from(ANN, proxy), origin) == 200
     assert ask(coming_from(ANN, proxy), origin, "PUT") == 403
-    assert ask(through(tmp_path / "b.sock"), origin, "PUT") == 200
+    assert ask(dial(f"unix:{tmp_path}/b.sock"), origin, "PUT") == 200
     assert ask(coming_from(BOB, proxy), origin) == 407
     assert eclusa.record(method="PUT", status=200)["sandbox"] == "bob"
     assert {"declared_in": str(tmp_path / "serve.yaml"), "group": "g", "profile": "release",
-            "listen": f"unix:{tmp_path}/b.sock"}.items() <= listed(eclusa)["bob"].items()
+            "listen": f"unix:{tmp_path}/b.sock"}.items() <= listing(eclusa)["bob"].items()
     assert eclusa.json("env", "ann")["https_proxy"] == f"http://{proxy.listeners[0]}"
 
 
@@ -90,7 +78,7 @@ def test_a_pause_a_secret_and_a_spent_budget_outlast_a_new_declaration(eclusa, d
     eclusa.run("sandbox", "resume", "ann")
     assert ask(coming_from(BOB, proxy), origin) == 429
     assert ask(coming_from(ANN, proxy), origin) == 407
-    assert listed(eclusa)["ann"]["secrets"] == ["own"]
+    assert listing(eclusa)["ann"]["secrets"] == ["own"]
 
 
 def test_a_new_declaration_holds_in_every_server_of_the_home(eclusa, declare, origin):
@@ -104,7 +92,7 @@ def test_a_new_declaration_holds_in_every_server_of_the_home(eclusa, declare, or
     for proxy in old, new:
         assert [ask(coming_from(source, proxy), origin, "PUT")
                 for source in (ANN, BOB, "127.0.0.13")] == [403, 200, 407]
-    assert set(listed(eclusa)) == {"default", "ann", "bob", "made"}
+    assert set(listing(eclusa)) == {"default", "ann", "bob", "made"}
     assert eclusa.record(action="sandbox_rm")["sandbox"] == "cy"
     assert "belongs to the sandbox bob" in eclusa.run("sandbox", "create", "x", "--source", ANN,
                                                       status=2).stderr
@@ -131,7 +119,7 @@ def test_a_file_that_loses_the_key_loses_its_sandboxes(eclusa, declare, serve, t
 
     serve([], "--config", tmp_path / "serve.yaml")
 
-    assert set(listed(eclusa)) == {"default"}
+    assert set(listing(eclusa)) == {"default"}
 
 
 def test_rm_is_refused_while_a_server_declares_it(eclusa, declare, origin):
@@ -141,7 +129,7 @@ def test_rm_is_refused_while_a_server_declares_it(eclusa, declare, origin):
     assert ask(coming_from(ANN, proxy), origin) == 200
     proxy.stop()
     eclusa.run("sandbox", "rm", "ann")
-    assert "ann" not in listed(eclusa)
+    assert "ann" not in listing(eclusa)
 
 
 @pytest.mark.parametrize("item, complaint", [
@@ -174,7 +162,7 @@ def test_a_mistake_is_located_and_changes_nothing(eclusa, tmp_path, item, compla
     result = eclusa.run("serve", "--config", "serve.yaml", status=2)
 
     assert f"serve.yaml:{complaint}" in result.stderr
-    assert set(listed(eclusa)) == {"default", "made"}
+    assert set(listing(eclusa)) == {"default", "made"}
 
 
 def test_sandboxes_is_no_option(eclusa):

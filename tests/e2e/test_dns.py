@@ -1,12 +1,12 @@
 """Which names are looked up, how often, and which of their addresses are dialled."""
 import contextlib
 import socket
-import subprocess
 import threading
 
 import pytest
 
 from harness.dns import A, AAAA, StubDns
+from harness.namespace import mounted, own_address
 from harness.origin import unanswering
 from harness.program import Server
 from harness.wait import PATIENCE, wait_for
@@ -19,15 +19,10 @@ def origin(make_origin):
     return make_origin(tls=False)
 
 
-@contextlib.contextmanager
 def system_file(path, text, folder):
     """Covers a file, in the tests' own mount namespace."""
     (folder / "cover").write_text(text)
-    subprocess.run(["mount", "--bind", folder / "cover", path], check=True)
-    try:
-        yield
-    finally:
-        subprocess.run(["umount", "--lazy", path], check=True)
+    return mounted(path, "--bind", folder / "cover")
 
 
 def test_an_answer_is_kept_while_its_ttl_lasts(dns, origin, serve):
@@ -196,14 +191,11 @@ def test_an_address_that_the_machine_gains_is_private(eclusa, make_origin, serve
     eclusa.run("policy", "check", "--policy", eclusa.policy_file, "--address", address,
                "http://api.test/")
 
-    subprocess.run(["ip", "address", "add", address, "dev", "lo", "nodad"], check=True)
-    try:
+    with own_address(address):
         origin = make_origin(address=address, tls=False)
         wait_for(lambda: proxy.get(origin.url).status != 200, "the proxy to notice")
 
         assert proxy.get(origin.url).refusal == (403, "private_address")
-    finally:
-        subprocess.run(["ip", "address", "del", f"{address}/128", "dev", "lo"], check=True)
 
 
 @pytest.mark.parametrize("listen, addresses", [

@@ -3,10 +3,11 @@ import json
 
 import pytest
 
+from harness.connect import inside
 from harness.dns import StubDns
 from harness.origin import unanswering
 from harness.premises import machine_fixture, premises_fixture  # noqa: F401
-from harness.premises import endpoint
+from harness.wire import endpoint
 
 pytestmark = pytest.mark.isolated
 
@@ -36,12 +37,9 @@ class Report:
 @pytest.fixture
 def doctor(eclusa):
     """Runs it with these variables and no others, so with no home."""
-    sanitizers = {name: value for name, value in eclusa.environment.items()
-                  if name.endswith("SAN_OPTIONS")}
-
     def examine(variables, *arguments):
         return Report(eclusa.run("doctor", "--json", *arguments, status=None,
-                                 env={**sanitizers, **variables}))
+                                 env=inside(**variables)))
 
     return examine
 

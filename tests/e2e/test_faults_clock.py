@@ -7,6 +7,7 @@ from cryptography import x509
 
 from harness.clock import DAY, HOUR
 from harness.http2 import Site, assert_flows
+from harness.pki import lenient_context
 from harness.sandbox import Guest, assert_closed, assert_echoes, echo
 from harness.wait import wait_for
 
@@ -40,10 +41,8 @@ def test_a_jump_back_delays_no_time_out(clock, make_origin, serve):
 
 
 def leaf_of(proxy, origin):
-    unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
     with proxy.connect(origin.authority) as wire:
-        proxy.start_tls(wire, origin.name, unverified)
+        proxy.start_tls(wire, origin.name, lenient_context())
         return x509.load_der_x509_certificate(wire.socket.getpeercert(binary_form=True))
 
 

@@ -20,11 +20,6 @@ AFTERTHOUGHTS = {
 }
 
 
-@pytest.fixture
-def site(make_origin):
-    return Site(make_origin)
-
-
 @pytest.mark.parametrize("side", ["client", "origin"])
 def test_frames_on_a_closed_stream_count_as_a_flood(serve, site, side):
     proxy = serve([site.rule()])

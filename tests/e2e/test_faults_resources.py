@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.http2 import ENDED
+from harness.namespace import own_address
 from harness.origin import Handover
 from harness.program import SANITIZER_SIGNS
 from harness.wait import PATIENCE, wait_for
@@ -115,8 +116,7 @@ def test_an_address_gained_while_the_keeper_has_no_descriptors_becomes_private(m
 
     with contextlib.ExitStack() as stack:
         with limited(proxy.process.pid, resource.RLIMIT_NOFILE, STANDARD_DESCRIPTORS):
-            subprocess.run(["ip", "address", "add", address, "dev", "lo", "nodad"], check=True)
-            stack.callback(subprocess.run, ["ip", "address", "del", f"{address}/128", "dev", "lo"])
+            stack.enter_context(own_address(address))
             wait_for(lambda: "cannot list" in proxy.log, "the failure")
             origin = make_origin(address=address, tls=False)
 

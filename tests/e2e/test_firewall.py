@@ -1,7 +1,6 @@
 """`eclusa firewall`: what it accepts, and what its rules do between network namespaces."""
 import functools
 import select
-import shutil
 import socket
 import struct
 import time
@@ -9,9 +8,9 @@ from socket import SOCK_DGRAM as UDP, SOCK_STREAM as TCP
 
 import pytest
 
-from harness.network import Host, family_of
+from harness.network import Host, family_of, kernel_takes
 from harness.wait import PATIENCE, wait_for
-from harness.wire import Wire
+from harness.wire import Wire, endpoint
 
 A_MOMENT = 0.05  # seconds; a veth delivers a packet within the call that sends it
 ANY = {4: "0.0.0.0", 6: "::"}
@@ -20,17 +19,6 @@ ETH_P_IP, ETH_P_ARP, ETH_P_VLAN, ETH_P_EXPERIMENT = 0x0800, 0x0806, 0x8100, 0x88
 
 isolated = pytest.mark.isolated
 in_both_formats = pytest.mark.parametrize("site", ["nftables", "docker-user"], indirect=True)
-
-
-@functools.cache
-def kernel_takes(*command):
-    if not shutil.which(command[0]):
-        return False
-    host = Host()
-    try:
-        return host.run(*command, check=False).returncode == 0
-    finally:
-        host.close()
 
 
 def nft_takes(family, rule):
@@ -156,10 +144,6 @@ def udp_packet(source, destination, port):
                            packed(source), packed(destination))
     checksum = -sum(struct.unpack("!10H", header(0))) % 0xffff
     return header(checksum) + struct.pack("!4H", 4000, port, 9, 0) + b"!"
-
-
-def endpoint(address, port):
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
 def doors(option, addresses, port):

@@ -11,9 +11,10 @@ import pytest
 from harness import mmdb
 from harness.mmdb import geolite_asn, geolite_country, ipinfo
 from harness.origin import Handover
-from harness.premises import get, machine_fixture  # noqa: F401
+from harness.premises import machine_fixture  # noqa: F401
 from harness.run import host_fixture, needs  # noqa: F401
 from harness.wait import wait_for
+from harness.wire import get
 
 pytestmark = pytest.mark.isolated
 

@@ -1,13 +1,13 @@
 """Real git clones and pushes over HTTPS, with a key that it does not hold."""
-import base64
 import random
 
 import pytest
 
 from harness.git import GIT_ENVIRONMENT, commit, git, serve_git
+from harness.wire import basic
 
 KEY = "real-key-0d41b6e2"
-CREDENTIALS = "Basic " + base64.b64encode(f"robot:{KEY}".encode()).decode()
+CREDENTIALS = basic("robot", KEY)
 
 
 @pytest.fixture

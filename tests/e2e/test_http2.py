@@ -23,11 +23,6 @@ def pairing(request, make_origin):
     return request.param[0], Site(make_origin, request.param[1])
 
 
-@pytest.fixture
-def site(make_origin):
-    return Site(make_origin)
-
-
 def records(eclusa, count):
     """Of the requests, once there are so many."""
     def ended():

@@ -1,6 +1,5 @@
 """What bounds an HTTP/2 peer, and what becomes of open streams when the operator acts."""
 import contextlib
-import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +7,7 @@ import pytest
 
 from harness import http2
 from harness.http2 import ENDED, Site, assert_flows, frame, number, speak
+from harness.program import with_descriptors
 from harness.sandbox import Guest
 from harness.wait import PATIENCE
 
@@ -15,11 +15,6 @@ pytestmark = pytest.mark.isolated
 
 MIB = 1 << 20
 LINGER_TIME = 5
-
-
-@pytest.fixture
-def site(make_origin):
-    return Site(make_origin)
 
 
 def fill(sender, settle, most=2 * MIB):
@@ -306,8 +301,7 @@ def test_limits_count_each_stream_as_a_request_and_all_as_one_connection(eclusa,
 
 def test_streams_count_towards_a_sandboxs_share_of_a_worker(make_origin, serve):
     site = Site(make_origin, 1)
-    proxy = serve([site.rule()], preexec_fn=lambda: (
-        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))))
+    proxy = serve([site.rule()], preexec_fn=with_descriptors(128))
     wire, _ = Guest.create(proxy, "other").try_connect(site.origin.authority)
     greedy = speak(proxy, wire, site.origin)
 

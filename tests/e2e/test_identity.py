@@ -1,12 +1,10 @@
 """Who may use the proxy, and on which listeners."""
 import base64
-import socket
-import subprocess
 
 import pytest
 
-from harness.wait import PATIENCE
-from harness.wire import Wire
+from harness.namespace import own_address
+from harness.wire import dial
 
 
 def basic(pair):
@@ -19,11 +17,6 @@ def knock(wire, origin, credentials=None):
         headers = {} if credentials is None else {"Proxy-Authorization": credentials}
         wire.send_head(f"CONNECT {origin.authority} HTTP/1.1", headers)
         return wire.read_head().status
-
-
-def open_from(source, proxy):
-    port = int(proxy.listeners[0].rsplit(":", 1)[1])
-    return Wire(socket.create_connection(("127.0.0.1", port), PATIENCE, (source, 0)))
 
 
 @pytest.mark.parametrize("line", ["CONNECT {} HTTP/1.1", "GET http://{}/ HTTP/1.1"])
@@ -106,16 +99,10 @@ def test_every_kind_of_listener_serves_the_default_sandbox(
         eclusa, origin, serve, monkeypatch, listener, client, anonymous):
     proxy = serve([origin.rule()], "--listen", listener, *["--anonymous"] * anonymous)
     monkeypatch.chdir(eclusa.folder)  # the socket's whole path may be too long to connect to
+    label = listener if listener.startswith("unix:") else proxy.listeners[0]
 
-    def connect():
-        if not listener.startswith("unix:"):
-            return proxy.open()
-        wire = Wire(socket.socket(socket.AF_UNIX))
-        wire.socket.connect("proxy.sock")
-        return wire
-
-    bare = knock(connect(), origin)
-    with connect() as wire:
+    bare = knock(dial(label), origin)
+    with dial(label) as wire:
         wire.send_head(f"CONNECT {origin.authority} HTTP/1.1",
                        {} if anonymous else {"Proxy-Authorization": proxy.credentials})
         wire.read_head()
@@ -130,27 +117,20 @@ def test_every_kind_of_listener_serves_the_default_sandbox(
 def test_anonymous_with_a_range_admits_only_that_range(origin, serve):
     proxy = serve([origin.rule()], "--anonymous=127.0.1.0/24", "--anonymous=127.0.3.7")
 
-    statuses = [knock(open_from(source, proxy), origin)
+    statuses = [knock(dial(proxy.listeners[0], source), origin)
                 for source in ("127.0.1.9", "127.0.3.7", "127.0.2.1", "127.0.0.1")]
 
     assert statuses == [200, 200, 407, 407]
-    assert knock(open_from("127.0.2.1", proxy), origin, proxy.credentials) == 200
-
-
-@pytest.fixture
-def outside_address():
-    """An address of the tests' own namespace that is not loopback."""
-    subprocess.run(["ip", "address", "add", "192.0.2.9/32", "dev", "lo"], check=True)
-    yield "192.0.2.9"
-    subprocess.run(["ip", "address", "del", "192.0.2.9/32", "dev", "lo"], check=True)
+    assert knock(dial(proxy.listeners[0], "127.0.2.1"), origin, proxy.credentials) == 200
 
 
 @pytest.mark.isolated
-def test_anonymous_alone_admits_only_local_clients(origin, serve, outside_address):
+def test_anonymous_alone_admits_only_local_clients(origin, serve):
     proxy = serve([origin.rule()], "--anonymous")
 
-    assert knock(open_from(outside_address, proxy), origin) == 407
-    assert knock(open_from("127.0.2.1", proxy), origin) == 200
+    with own_address("192.0.2.9") as outside:
+        assert knock(dial(proxy.listeners[0], outside), origin) == 407
+    assert knock(dial(proxy.listeners[0], "127.0.2.1"), origin) == 200
 
 
 def test_an_anonymous_client_is_still_held_to_the_policy(origin, serve):

@@ -1,18 +1,15 @@
 """Which requests get which secret, in which form, and where a secret never shows."""
-import base64
 import gzip
 import json
 
 import pytest
 
+from harness.wire import basic
+
 KEY = "real-key-5f1c9a7e"
 OTHER_KEY = "other-key-90b3d2c4"
 THEIRS = "a-strangers-key-0123456789abcdef"
 IN_HEADER = ("--header", "X-Api-Key: {}")
-
-
-def basic(user, password):
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
 def store(eclusa, name, value, *options, host="api.test"):

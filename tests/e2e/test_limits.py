@@ -1,7 +1,6 @@
 """A sandbox, or a group, gets what its limits allow and no more, and cannot starve another."""
 import contextlib
 import os
-import resource
 import select
 import signal
 from collections import Counter
@@ -10,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.origin import Handover, unanswering
-from harness.sandbox import Admin, Guest, assert_closed, assert_echoes, echo
+from harness.program import with_descriptors
+from harness.sandbox import Admin, Guest, assert_closed, assert_echoes
 from harness.wait import PATIENCE, wait_for
 from harness.workers import only_worker
 
@@ -26,11 +26,6 @@ def answer_sized(wire, request):
 @pytest.fixture
 def plain(make_origin):
     return make_origin(answer_sized, name="plain.test", tls=False)
-
-
-@pytest.fixture
-def raw(make_origin):
-    return make_origin(name="raw.test", tls=False, raw=echo)
 
 
 @pytest.fixture
@@ -484,8 +479,8 @@ DESCRIPTORS = 128
 @pytest.fixture
 def cramped(origin, rules, serve):
     """A proxy that has no limits, and few descriptors."""
-    return serve([origin.rule(), *rules], "--head-timeout", "1h", preexec_fn=lambda: (
-        resource.setrlimit(resource.RLIMIT_NOFILE, (DESCRIPTORS, DESCRIPTORS))))
+    return serve([origin.rule(), *rules], "--head-timeout", "1h",
+                 preexec_fn=with_descriptors(DESCRIPTORS))
 
 
 def test_sandboxes_that_flood_with_tunnels_leave_room_for_another(origin, raw, cramped):

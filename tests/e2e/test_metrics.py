@@ -1,7 +1,6 @@
 """--metrics: the counters, and /healthz and /readyz."""
 import os
 import re
-import resource
 import signal
 import socket
 import subprocess
@@ -11,10 +10,11 @@ import pytest
 
 from harness.origin import Handover
 from harness.processes import Family
+from harness.program import with_descriptors
 from harness.run import needs
 from harness.source import Issuer, oauth
 from harness.wait import PATIENCE, wait_for
-from harness.wire import Wire
+from harness.wire import dial
 from harness.workers import stopped
 
 METRICS = ("--metrics", "127.0.0.1:0")
@@ -25,8 +25,7 @@ class Monitor:
         self.address = address or proxy.status()["metrics"]
 
     def open(self):
-        host, port = self.address.split(":")
-        return Wire(socket.create_connection((host, int(port)), PATIENCE))
+        return dial(self.address)
 
     def get(self, path, method="GET"):
         with self.open() as wire:
@@ -150,8 +149,7 @@ def test_other_requests_get_an_error(serve):
 
 
 def test_a_crowd_on_the_metrics_listener_costs_the_keeper_nothing(origin, serve):
-    proxy = serve([origin.rule()], *METRICS,
-                  preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128)))
+    proxy = serve([origin.rule()], *METRICS, preexec_fn=with_descriptors(128))
     monitor = Monitor(proxy)
 
     crowd = [monitor.open() for _ in range(300)]
@@ -241,8 +239,7 @@ def test_it_is_not_ready_while_the_log_cannot_be_written(eclusa, origin, serve):
 
 
 def test_it_is_not_ready_while_it_is_short_of_descriptors(serve):
-    proxy = serve([], *METRICS,
-                  preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
+    proxy = serve([], *METRICS, preexec_fn=with_descriptors(64))
     monitor = Monitor(proxy)
 
     crowd = [proxy.open() for _ in range(100)]

@@ -12,10 +12,9 @@ import pytest
 from harness import socks
 from harness.origin import Handover
 from harness.premises import machine_fixture, premises_fixture  # noqa: F401
-from harness.premises import get
 from harness.program import ECLUSA, assert_no_sanitizer_report
 from harness.wait import PATIENCE
-from harness.wire import Wire
+from harness.wire import Wire, get
 
 pytestmark = pytest.mark.isolated
 

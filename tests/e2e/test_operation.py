@@ -3,7 +3,6 @@ import contextlib
 import datetime
 import json
 import os
-import resource
 import signal
 import socket
 import stat
@@ -12,16 +11,13 @@ import subprocess
 import pytest
 
 from harness.processes import Family
-from harness.program import Server
+from harness.program import Server, with_descriptors
+from harness.sandbox import assert_closed, echo
 from harness.wait import PATIENCE, wait_for
+from harness.wire import get, is_listening
 from harness.workers import only_worker
 
 LISTEN = ("--listen", "127.0.0.1:0")
-
-
-def echo(wire):
-    while True:
-        wire.send(wire.read(1))
 
 
 def begin_stream(wire, request):
@@ -31,18 +27,8 @@ def begin_stream(wire, request):
 
 
 @pytest.fixture
-def tunnel_origin(make_origin):
-    return make_origin(name="raw.test", tls=False, raw=echo)
-
-
-@pytest.fixture
 def stream_origin(make_origin):
     return make_origin(begin_stream, name="stream.test")
-
-
-def get(wire, origin, path="/"):
-    wire.send_head(f"GET {path} HTTP/1.1", {"Host": origin.authority})
-    return wire.read_message()
 
 
 def open_stream(proxy, origin, path="/"):
@@ -56,20 +42,6 @@ def open_stream(proxy, origin, path="/"):
 def assert_flows(sender, receiver):
     sender.send_chunk(b"more")
     assert receiver.read_chunk() == b"more"
-
-
-def assert_cut(wire):
-    """It ends with no more bytes, and so with no last chunk."""
-    with wire, pytest.raises((EOFError, ConnectionError)):
-        wire.read(1)
-
-
-def is_listening(proxy):
-    try:
-        proxy.open().socket.close()
-    except ConnectionError:
-        return False
-    return True
 
 
 def admin_sockets(eclusa):
@@ -161,13 +133,13 @@ def test_each_request_on_an_old_connection_is_judged_by_the_current_policy(origi
     proxy = serve([origin.rule()])
 
     with proxy.inside(origin) as wire:
-        assert get(wire, origin).status == 200
+        assert get(wire, origin.authority).status == 200
         for rules, code in [([origin.rule(methods=["POST"])], "method_not_allowed"),
                             ([origin.authority], "private_address"), ([], "not_allowed")]:
             proxy.reload({"allow": rules})
-            assert get(wire, origin).refusal == (403, code)
+            assert get(wire, origin.authority).refusal == (403, code)
         proxy.reload({"allow": [origin.rule()]})
-        assert get(wire, origin).status == 200
+        assert get(wire, origin.authority).status == 200
 
     assert len(origin.requests) == 2
 
@@ -178,15 +150,15 @@ def test_each_request_on_an_old_connection_is_judged_by_the_current_policy(origi
     pytest.param(lambda origin: [origin.rule(tunnel=True, addresses=["127.0.0.2"])], id="moved"),
 ])
 def test_a_change_closes_only_the_tunnels_that_it_no_longer_allows(
-        eclusa, make_origin, tunnel_origin, serve, instead):
+        eclusa, make_origin, raw, serve, instead):
     other = make_origin(name="kept.test", tls=False, raw=echo)
-    proxy = serve([tunnel_origin.rule(tunnel=True), other.rule(tunnel=True)])
-    doomed, kept = proxy.inside(tunnel_origin), proxy.inside(other)
+    proxy = serve([raw.rule(tunnel=True), other.rule(tunnel=True)])
+    doomed, kept = proxy.inside(raw), proxy.inside(other)
     assert_flows(doomed, doomed)
 
-    proxy.reload({"allow": [*instead(tunnel_origin), other.rule(tunnel=True)]})
+    proxy.reload({"allow": [*instead(raw), other.rule(tunnel=True)]})
 
-    assert_cut(doomed)
+    assert_closed(doomed)
     assert_flows(kept, kept)
     assert eclusa.record(kind="tunnel", host="raw.test")["reason"]
 
@@ -198,7 +170,7 @@ def test_a_change_cuts_only_the_streams_that_it_no_longer_allows(eclusa, stream_
 
     proxy.reload({"allow": [stream_origin.rule(paths=["/kept"])]})
 
-    assert_cut(doomed)
+    assert_closed(doomed)
     assert_flows(source, kept)
     assert eclusa.record(kind="http", path="/doomed")["reason"] == "path_not_allowed"
 
@@ -210,7 +182,7 @@ def test_a_stream_is_cut_when_its_secret_is_no_longer_granted(eclusa, stream_ori
 
     proxy.reload({"allow": [stream_origin.rule()]})
 
-    assert_cut(wire)
+    assert_closed(wire)
 
 
 def test_a_stream_outlives_a_rotation_but_not_a_removal(eclusa, stream_origin, serve):
@@ -222,7 +194,7 @@ def test_a_stream_outlives_a_rotation_but_not_a_removal(eclusa, stream_origin, s
     assert_flows(source, wire)
     eclusa.run("secret", "rm", "acme")
 
-    assert_cut(wire)
+    assert_closed(wire)
 
 
 def test_a_damaged_store_does_not_keep_a_narrower_policy_out(eclusa, origin, serve):
@@ -236,10 +208,10 @@ def test_a_damaged_store_does_not_keep_a_narrower_policy_out(eclusa, origin, ser
     assert "secrets.store is damaged" in eclusa.run("status", status=1).stdout
 
 
-def test_a_killed_worker_resets_its_tunnels_rather_than_ending_them(tunnel_origin, serve):
-    proxy = serve([tunnel_origin.rule(tunnel=True)])
+def test_a_killed_worker_resets_its_tunnels_rather_than_ending_them(raw, serve):
+    proxy = serve([raw.rule(tunnel=True)])
 
-    with proxy.inside(tunnel_origin) as wire:
+    with proxy.inside(raw) as wire:
         os.kill(proxy.status()["workers"][0], signal.SIGKILL)
 
         with pytest.raises(ConnectionResetError):
@@ -247,17 +219,17 @@ def test_a_killed_worker_resets_its_tunnels_rather_than_ending_them(tunnel_origi
 
 
 def test_tunnels_and_streams_end_when_their_rule_expires(
-        eclusa, stream_origin, tunnel_origin, serve):
-    rules = [stream_origin.rule(), tunnel_origin.rule(tunnel=True)]
+        eclusa, stream_origin, raw, serve):
+    rules = [stream_origin.rule(), raw.rule(tunnel=True)]
     proxy = serve(rules)
-    wires = [open_stream(proxy, stream_origin)[0], proxy.inside(tunnel_origin)]
+    wires = [open_stream(proxy, stream_origin)[0], proxy.inside(raw)]
     soon = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(seconds=2)
     expiry = soon.replace(microsecond=0)
 
     proxy.reload({"allow": [{**rule, "expires": f"{expiry:%Y-%m-%dT%H:%M:%SZ}"} for rule in rules]})
 
     for wire in wires:
-        assert_cut(wire)
+        assert_closed(wire)
         assert datetime.datetime.now(datetime.timezone.utc) >= expiry
     assert eclusa.record(kind="tunnel")["reason"] == "rule_expired"
     assert proxy.get(stream_origin.url).refusal == (403, "rule_expired")
@@ -268,7 +240,7 @@ def test_status_shows_what_an_instance_is_doing(eclusa, origin, serve):
 
     proxy.request("PUT", origin.url)
     with proxy.inside(origin) as wire:
-        get(wire, origin)
+        get(wire, origin.authority)
         expected = {"state": "serving", "requests": 2, "refusals": 1, "connections": 1,
                     "listeners": proxy.listeners, "problems": []}
         wait_for(lambda: expected.items() <= proxy.status().items(), "the counts")
@@ -319,7 +291,7 @@ def test_a_stuck_worker_with_fewer_clients_keeps_none_waiting(origin, serve):
 
     with only_worker(proxy, 0), contextlib.ExitStack() as held:
         wires = [held.enter_context(proxy.inside(origin)) for _ in range(20)]
-        statuses = [get(wire, origin).status for wire in wires]
+        statuses = [get(wire, origin.authority).status for wire in wires]
 
     assert statuses == [200] * 20
 
@@ -332,8 +304,8 @@ def test_workers_exit_when_the_keeper_is_killed(origin, serve):
     proxy.process.kill()
 
     assert len(family.members) == 3 and not family.survivors()
-    assert_cut(wire)
-    assert not is_listening(proxy)
+    assert_closed(wire)
+    assert not is_listening(proxy.listeners[0])
 
 
 def test_the_sockets_that_a_killed_instance_leaves_are_cleared_away(eclusa, serve):
@@ -364,13 +336,13 @@ def test_a_home_whose_path_is_too_long_for_a_socket_works(eclusa, origin, serve)
 def test_sigterm_lets_a_request_end_and_takes_no_more(eclusa, origin, stream_origin, serve):
     proxy = serve([origin.rule(), stream_origin.rule()])
     idle = proxy.inside(origin)
-    get(idle, origin)
+    get(idle, origin.authority)
     wire, source = open_stream(proxy, stream_origin)
 
     proxy.process.terminate()
 
-    wait_for(lambda: not is_listening(proxy), "the listener to close")
-    assert_cut(idle)
+    wait_for(lambda: not is_listening(proxy.listeners[0]), "the listener to close")
+    assert_closed(idle)
     assert "draining" in eclusa.run("status", status=1).stdout
     with wire:
         assert_flows(source, wire)
@@ -387,7 +359,7 @@ def test_sigterm_to_every_process_at_once_drains_too(stream_origin, serve):
     for pid in [proxy.process.pid, *proxy.status()["workers"]]:
         os.kill(pid, signal.SIGTERM)
 
-    wait_for(lambda: not is_listening(proxy), "the listener to close")
+    wait_for(lambda: not is_listening(proxy.listeners[0]), "the listener to close")
     assert_flows(source, wire)
 
 
@@ -399,10 +371,10 @@ def test_a_drain_is_cut_by_its_time_out_or_a_second_signal(
 
     proxy.process.terminate()
     if twice:
-        wait_for(lambda: not is_listening(proxy), "the listener to close")
+        wait_for(lambda: not is_listening(proxy.listeners[0]), "the listener to close")
         proxy.process.terminate()
 
-    assert_cut(wire)
+    assert_closed(wire)
     assert proxy.process.wait(PATIENCE) == 0
     assert eclusa.record(kind="http", host="stream.test")["reason"] == "shutting_down"
 
@@ -417,7 +389,7 @@ def test_a_dead_worker_is_replaced_by_one_with_the_current_policy_and_secrets(
 
     os.kill(dead, signal.SIGKILL)
 
-    assert_cut(wire)
+    assert_closed(wire)
     wait_for(lambda: proxy.status()["workers"] not in ([], [dead]), "another worker")
     status = proxy.status()
     assert (status["worker_restarts"], status["connections"], status["problems"]) == (1, 0, [])
@@ -426,15 +398,14 @@ def test_a_dead_worker_is_replaced_by_one_with_the_current_policy_and_secrets(
 
 
 def test_running_out_of_descriptors_is_reported_and_recovered_from(eclusa, origin, serve):
-    proxy = serve([origin.rule()],
-                  preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
+    proxy = serve([origin.rule()], preexec_fn=with_descriptors(64))
     early = proxy.inside(origin)
 
     crowd = [proxy.open() for _ in range(100)]
 
     wait_for(lambda: "descriptors" in str(proxy.status()["problems"]), "the problem to show")
     eclusa.run("status", status=1)
-    assert get(early, origin).status == 200
+    assert get(early, origin.authority).status == 200
     for wire in crowd:
         wire.socket.close()
     assert proxy.get(origin.url).status == 200
@@ -442,14 +413,14 @@ def test_running_out_of_descriptors_is_reported_and_recovered_from(eclusa, origi
     assert proxy.status()["worker_restarts"] == 0
 
 
-def test_a_worker_that_is_out_of_descriptors_still_takes_a_new_policy(tunnel_origin, serve):
-    rules = [tunnel_origin.rule(tunnel=True)]
-    proxy = serve(rules, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
+def test_a_worker_that_is_out_of_descriptors_still_takes_a_new_policy(raw, serve):
+    rules = [raw.rule(tunnel=True)]
+    proxy = serve(rules, preexec_fn=with_descriptors(64))
     crowd = [proxy.open() for _ in range(34)]
     wait_for(lambda: proxy.status()["connections"] == len(crowd), "the connections")
     statuses = []
     for wire in crowd:
-        wire.send_head(f"CONNECT {tunnel_origin.authority} HTTP/1.1",
+        wire.send_head(f"CONNECT {raw.authority} HTTP/1.1",
                        {"Proxy-Authorization": proxy.credentials})
         statuses.append(wire.read_head().status)
 
@@ -543,7 +514,7 @@ def test_a_listener_in_use_is_not_taken_over(eclusa, serve, kind):
     result = eclusa.run("serve", "--listen", taken, status=2)
 
     assert taken in result.stderr and "in use" in result.stderr
-    assert is_listening(first) and (eclusa.folder / "proxy.sock").is_socket()
+    assert is_listening(first.listeners[0]) and (eclusa.folder / "proxy.sock").is_socket()
 
 
 @pytest.mark.isolated

@@ -6,7 +6,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import ssl
 import subprocess
 import time
@@ -15,11 +14,11 @@ from pathlib import Path
 import pytest
 
 from harness.pod import Pod, read_manifest
+from harness.source import VAULT
 from harness.wait import PATIENCE, wait_for
-from harness.wire import Wire
+from harness.wire import dial, is_listening
 
 ROOT = Path(__file__).parents[2]
-VAULT = ROOT / "build/vault/bin/vault"
 HAPROXY = shutil.which("haproxy", path=os.environ["PATH"] + ":/usr/sbin")
 VAULT_AT = "127.0.0.1:18201"
 BALANCER = "127.0.2.1"
@@ -129,7 +128,7 @@ class Gateway:
 
     def connect(self, address=BALANCER, port=AGENTS):
         """TLS with the origin's name, trusting only the one root, and giving no password."""
-        wire = Wire(socket.create_connection((address, port), PATIENCE))
+        wire = dial(f"{address}:{port}")
         wire.send_head(f"CONNECT {self.origin.authority} HTTP/1.1", {})
         assert wire.read_head().status == 200
         wire.socket = self.trust.wrap_socket(wire.socket, server_hostname=self.origin.name)
@@ -166,11 +165,6 @@ def balancer_configuration():
     return "\n".join(lines) + "\n"
 
 
-def is_open(address, port):
-    with socket.socket() as probe:
-        return probe.connect_ex((address, port)) == 0
-
-
 @pytest.fixture
 def gateway(vault, tmp_path, origin, dns, authority):
     assert put_key("first")
@@ -181,7 +175,7 @@ def gateway(vault, tmp_path, origin, dns, authority):
             stack.callback(pod.kill)
         gateway.start(*gateway.pods)
         stack.enter_context(running(HAPROXY, "-db", "-f", tmp_path / "haproxy.cfg"))
-        wait_for(lambda: is_open(BALANCER, RELEASE), "haproxy")
+        wait_for(lambda: is_listening(f"{BALANCER}:{RELEASE}"), "haproxy")
         wait_for(slowly(lambda: all(gateway.status_of("GET", at) == 200 for at in REPLICAS)))
         yield gateway
 
@@ -192,7 +186,7 @@ def test_a_serving_replica_passes_its_probes(gateway):
     ports = {each["name"]: each["containerPort"] for each in container["ports"]}
 
     for probe in container["readinessProbe"]["httpGet"], container["livenessProbe"]["httpGet"]:
-        with Wire(socket.create_connection((REPLICAS[0], ports[probe["port"]]), PATIENCE)) as wire:
+        with dial(f"{REPLICAS[0]}:{ports[probe['port']]}") as wire:
             wire.send_head(f"GET {probe['path']} HTTP/1.1", {"Host": REPLICAS[0]})
             assert wire.read_head().status == 200
 
@@ -229,7 +223,7 @@ def test_killing_a_replica_loses_only_its_own_connections_and_it_can_come_back(g
                     wire.read_head()
             else:
                 assert gateway.ask(wire) == 200
-    wait_for(lambda: not is_open(victim.folder.name, AGENTS), "the listener to close")
+    wait_for(lambda: not is_listening(f"{victim.folder.name}:{AGENTS}"), "the listener to close")
     assert [gateway.status_of("GET") for _ in range(6)] == [200] * 6
 
     gateway.start(victim)  # on the home that the kill left

@@ -3,11 +3,11 @@ import os
 import signal
 import socket
 import ssl
-import struct
 import subprocess
 
 import pytest
 
+from harness.dns import Answer, query
 from harness.http2 import speak
 from harness.manager import Manager, Traffic
 from harness.program import Server, assert_no_sanitizer_report
@@ -59,14 +59,14 @@ def ask_dns(label):
     client = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     client.settimeout(PATIENCE)
     client.connect(endpoint(label))
-    client.send(struct.pack(">6H", 7, 0x100, 1, 0, 0, 0) + b"\3api\4test\0\0\1\0\1")
+    client.send(query("api.test", id=7))
     return client
 
 
 def assert_answered(client):
     with client:
-        id, _, _, answers = struct.unpack_from(">4H", client.recv(512))
-    assert (id, answers) == (7, 1)
+        answer = Answer(client.recv(512))
+    assert answer.id == 7 and answer.address
 
 
 def test_the_manager_hears_of_readiness_each_reload_and_the_stop(eclusa, service):

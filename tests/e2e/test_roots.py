@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from cryptography import x509
 
+from harness.namespace import mounted
 from harness.pki import DAY, PEM, Authority
 
 pytestmark = pytest.mark.isolated
@@ -36,7 +37,6 @@ def verdict(authorities, make_origin, serve, tmp_path):
     """The status of a request, given the system's bundle and what the origin sends of its chain."""
     real, bundle = Path("/etc/ssl/certs/ca-certificates.crt"), tmp_path / "bundle.pem"
     bundle.touch()
-    subprocess.run(["mount", "--bind", bundle, real], check=True)
 
     def ask(listed, sent, *arguments):
         bundle.write_bytes(b"".join(listed))
@@ -47,8 +47,8 @@ def verdict(authorities, make_origin, serve, tmp_path):
         origin = make_origin(tls=context)
         return serve([origin.rule()], *arguments).get(origin.url).status
 
-    yield ask
-    subprocess.run(["umount", "--lazy", real], check=True)
+    with mounted(real, "--bind", bundle):
+        yield ask
 
 
 @pytest.mark.parametrize("listed, sent, status", [
@@ -103,16 +103,13 @@ def test_a_worker_keeps_its_roots_though_the_bundle_is_replaced_before_it_needs_
         authorities, make_origin, serve):
     folder, origin = Path("/etc/ssl/certs"), make_origin(
         tls=authorities[0].server_context("api.test"))
-    subprocess.run(["mount", "-t", "tmpfs", "tmpfs", folder], check=True)
 
     def install():
         (folder / "new").write_bytes(authorities[0].path.read_bytes())
         (folder / "new").rename(folder / "ca-certificates.crt")
 
-    try:
+    with mounted(folder, "-t", "tmpfs", "tmpfs"):
         install()
         proxy = serve([origin.rule()])
         install()
         assert proxy.get(origin.url).status == TRUSTED
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)

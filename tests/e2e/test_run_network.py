@@ -1,5 +1,4 @@
 """Under `eclusa run`, every connection is captured and judged, and operators stay in control."""
-import base64
 import ipaddress
 import json
 import os
@@ -11,10 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.dns import StubDns
+from harness.dns import StubDns, query
 from harness.origin import Handover
 from harness.run import host_fixture, needs, python  # noqa: F401
 from harness.wait import wait_for
+from harness.wire import basic
 
 KEY = "real-key-8c27d90b"
 CURL = "curl -sS --max-time 20"
@@ -195,8 +195,8 @@ def test_each_name_gets_a_steady_stand_in_and_no_query_leaves(host, origin, dns)
 @pytest.mark.parametrize("transport", ["SOCK_DGRAM", "SOCK_STREAM"])
 def test_a_query_to_another_resolver_is_answered_by_the_stub(host, lan, transport):
     outside = StubDns(lan[4], 53)
-    query = b"id\1\0\0\1\0\0\0\0\0\0\4leak\4test\0\0\1\0\1"
-    framed = len(query).to_bytes(2, "big") + query if transport == "SOCK_STREAM" else query
+    asked = query("leak.test")
+    framed = len(asked).to_bytes(2, "big") + asked if transport == "SOCK_STREAM" else asked
     try:
         run = host.shell()
         answer = run.ask(python(
@@ -627,5 +627,4 @@ def test_ssh_remotes_go_over_https_and_get_the_key(host, make_origin, service, u
     assert host.sealed(["git", "ls-remote", remote]).stdout == refs.decode()
 
     assert origin.requests[0].target.startswith("/acme/app.git/info/refs")
-    assert origin.requests[0].get("Authorization") == "Basic " + base64.b64encode(
-        f"{user}:{KEY}".encode()).decode()
+    assert origin.requests[0].get("Authorization") == basic(user, KEY)

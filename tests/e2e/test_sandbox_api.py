@@ -8,16 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.processes import descendants
-from harness.sandbox import Admin, Guest, assert_closed, assert_echoes, echo
+from harness.sandbox import Admin, Guest, assert_closed, assert_echoes, sandbox_files
 from harness.wait import wait_for
 
 VALUE = "own-key-1234"
 ACME = {"value": VALUE, "hosts": ["api.test"], "env": "ACME_KEY"}
-
-
-@pytest.fixture
-def raw(make_origin):
-    return make_origin(name="raw.test", tls=False, raw=echo)
 
 
 @pytest.fixture
@@ -29,10 +24,6 @@ def policy(origin, raw):
 @pytest.fixture
 def admin(policy, serve):
     return Admin(serve(policy))
-
-
-def files(eclusa):
-    return sorted(path.name for path in eclusa.home.glob("sandboxes/*"))
 
 
 def test_one_call_makes_a_sandbox_with_its_secrets_and_gives_its_environment(eclusa, origin, admin):
@@ -119,7 +110,7 @@ def test_expiry_deletes_the_sandbox_and_its_secrets(eclusa, admin):
 
     eclusa.record(action="sandbox_expire", sandbox="task")
 
-    assert not files(eclusa) and admin.call("GET", "/v1/sandboxes/task")[0] == 404
+    assert not sandbox_files(eclusa) and admin.call("GET", "/v1/sandboxes/task")[0] == 404
 
 
 def test_the_socket_and_the_commands_show_the_same_sandboxes(eclusa, admin):
@@ -214,7 +205,7 @@ def test_an_order_with_any_fault_is_explained_and_creates_nothing(eclusa, admin)
         status, body = admin.call("POST", "/v1/sandboxes", order)
 
         assert (status, body.get("error")) == (400, "bad_request"), fault
-        assert VALUE not in body["message"] and not files(eclusa), fault
+        assert VALUE not in body["message"] and not sandbox_files(eclusa), fault
         if hint not in body["message"]:
             unexplained.append((hint, body["message"]))
     assert not unexplained
@@ -229,19 +220,19 @@ def test_a_body_that_is_no_json_object_is_refused_without_being_quoted(eclusa, a
 
         assert (status, answer["error"]) == (400, "bad_request"), body[:40]
         assert "own" not in answer["message"]
-    assert not files(eclusa)
+    assert not sandbox_files(eclusa)
 
 
 def test_what_is_taken_is_a_conflict_and_its_owner_is_untouched(eclusa, origin, admin):
     owner = admin.guest("owner", listen="127.0.0.1:0", sources="127.1.0.1", secrets={"acme": ACME})
-    before = files(eclusa)
+    before = sandbox_files(eclusa)
 
     for order in [{"name": "owner"}, {"name": "default"}, {"listen": owner.listener},
                   {"sources": ["127.1.0.2", "127.1.0.1"]}, {"listen": admin.proxy.listeners[0]}]:
         status, body = admin.call("POST", "/v1/sandboxes", {
             "name": "task", "secrets": {"acme": {**ACME, "value": "another"}}, **order})
 
-        assert (status, body["error"], files(eclusa)) == (409, "conflict", before), order
+        assert (status, body["error"], sandbox_files(eclusa)) == (409, "conflict", before), order
     assert owner.get(origin).status == 200
     assert origin.requests[0].get("Authorization") == f"Bearer {VALUE}"
 
@@ -269,7 +260,7 @@ def test_a_store_that_cannot_be_read_fails_the_call_and_creates_nothing(eclusa, 
 
     status, body = admin.call("POST", "/v1/sandboxes", {"name": "task", "secrets": {"acme": ACME}})
 
-    assert status == 500 and "secrets.store" in body["message"] and not files(eclusa)
+    assert status == 500 and "secrets.store" in body["message"] and not sandbox_files(eclusa)
 
 
 def test_calls_go_on_after_the_process_that_answers_them_dies(admin):

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from harness.origin import Handover
-from harness.sandbox import Guest, assert_closed, assert_echoes, echo
+from harness.sandbox import Guest, assert_closed, assert_echoes, listing, sandbox_files, states
 from harness.wait import PATIENCE, wait_for
+from harness.wire import is_listening
 
 PAUSED, UNIDENTIFIED = (403, "sandbox_paused"), (407, "unidentified")
 
@@ -19,11 +20,6 @@ PAUSED, UNIDENTIFIED = (403, "sandbox_paused"), (407, "unidentified")
 @pytest.fixture
 def plain(make_origin):
     return make_origin(name="plain.test", tls=False)
-
-
-@pytest.fixture
-def raw(make_origin):
-    return make_origin(name="raw.test", tls=False, raw=echo)
 
 
 @pytest.fixture
@@ -43,18 +39,6 @@ def who(eclusa, plain):
         return eclusa.record(path=path, status=200)["sandbox"]
 
     return ask
-
-
-def listing(eclusa):
-    return {each["name"]: each for each in eclusa.json("sandbox", "ls")}
-
-
-def states(eclusa):
-    return {name: each["state"] for name, each in listing(eclusa).items()}
-
-
-def files(eclusa):
-    return sorted(path.name for path in eclusa.home.glob("sandboxes/*"))
 
 
 def moment(text):
@@ -224,7 +208,7 @@ def test_a_profile_that_no_server_has_creates_nothing(eclusa, proxy):
                         "--source", "127.1.0.1", status=2)
 
     assert "relaese" in result.stderr
-    assert not files(eclusa) and proxy.status()["sandboxes"] == 1
+    assert not sandbox_files(eclusa) and proxy.status()["sandboxes"] == 1
 
 
 def test_with_no_server_an_unknown_profile_is_a_warning(eclusa):
@@ -243,7 +227,7 @@ def test_sandboxes_survive_a_kill(eclusa, origin, plain, proxy, serve, who):
     before = listing(eclusa)
 
     proxy.process.kill()
-    wait_for(lambda: not is_listening(guest), "the listener to close")
+    wait_for(lambda: not is_listening(guest.listener), "the listener to close")
     again = serve(None, "--policy", eclusa.policy_file)
 
     assert listing(eclusa) == before
@@ -252,14 +236,6 @@ def test_sandboxes_survive_a_kill(eclusa, origin, plain, proxy, serve, who):
     assert key_sent(guest, origin) == "Bearer own-key"
     assert paused.but(proxy=again).get(plain).refusal == PAUSED
     assert who(removed.but(proxy=again)) is None
-
-
-def is_listening(guest):
-    try:
-        guest.open().socket.close()
-    except (ConnectionError, FileNotFoundError):
-        return False
-    return True
 
 
 def test_a_new_worker_knows_the_sandboxes_as_they_are_now(eclusa, plain, proxy, who):
@@ -382,7 +358,7 @@ def test_removal_frees_the_name_and_the_signs_but_not_the_password(eclusa, proxy
 
     eclusa.run("sandbox", "rm", "task")
 
-    assert not is_listening(old) and not files(eclusa)
+    assert not is_listening(old.listener) and not sandbox_files(eclusa)
     Guest.create(proxy, "heir", "--listen", old.listener, "--source", "127.1.0.1")
     new = Guest.create(proxy, "task")
     assert who(old.but(password=None)) == who(Guest(proxy, source="127.1.0.1")) == "heir"
@@ -396,7 +372,7 @@ def test_a_sandbox_that_expires_while_no_server_runs_is_gone(eclusa, plain, serv
     eclusa.run("env", "task", status=2)
     eclusa.run("sandbox", "resume", "task", status=2)
     assert who(Guest(serve([plain.rule()]), "task", password)) is None
-    wait_for(lambda: not files(eclusa), "its file to go")
+    wait_for(lambda: not sandbox_files(eclusa), "its file to go")
 
 
 def test_pause_all_holds_every_sandbox_and_later_ones_across_a_restart(
@@ -455,7 +431,8 @@ def test_pause_all_works_on_a_full_disk(eclusa, plain, serve, small_disk):
     assert "No space" in eclusa.run("sandbox", "create", "late", status=2).stderr
     eclusa.run("sandbox", "pause", "--all")
 
-    assert guest.get(plain).refusal == PAUSED and files(eclusa) == ["paused", "task.sandbox"]
+    assert guest.get(plain).refusal == PAUSED
+    assert sandbox_files(eclusa) == ["paused", "task.sandbox"]
 
 
 def test_a_sandboxs_own_secret_wins_for_it_alone_until_it_is_removed(eclusa, origin, proxy):
@@ -495,7 +472,7 @@ def test_an_own_secret_is_sealed_on_disk_and_goes_with_its_sandbox(eclusa, origi
 
     eclusa.run("sandbox", "rm", "task")
 
-    assert not files(eclusa)
+    assert not sandbox_files(eclusa)
     assert key_sent(Guest.create(proxy, "task"), origin) is None
     assert eclusa.json("secret", "ls", "--sandbox", "task") == []
 
@@ -543,7 +520,7 @@ def test_another_instance_takes_a_listener_over(plain, serve, who, address):
 
     first.stop()
 
-    wait_for(lambda: is_listening(guest), "the listener")
+    wait_for(lambda: is_listening(guest.listener), "the listener")
     assert who(guest.but(password=None)) == "task"
 
 
@@ -614,10 +591,10 @@ def test_a_pause_mark_that_cannot_be_read_still_pauses(eclusa, plain, serve):
 ])
 def test_a_name_or_a_sign_belongs_to_one_sandbox(eclusa, options, hint):
     eclusa.run("sandbox", "create", "taken", "--source", "127.1.0.1", "--listen", "127.0.0.1:4100")
-    before = listing(eclusa), files(eclusa)
+    before = listing(eclusa), sandbox_files(eclusa)
 
     assert hint in eclusa.run("sandbox", "create", *options, status=2).stderr
-    assert (listing(eclusa), files(eclusa)) == before
+    assert (listing(eclusa), sandbox_files(eclusa)) == before
 
 
 def test_a_listener_that_cannot_be_opened_creates_nothing(eclusa, proxy, who):
@@ -628,7 +605,7 @@ def test_a_listener_that_cannot_be_opened_creates_nothing(eclusa, proxy, who):
         for address in ("%s:%d" % busy.getsockname(), proxy.listeners[0], "unix:notes.txt",
                         "unix:no/such/folder.sock"):
             result = eclusa.run("sandbox", "create", "task", "--listen", address, status=2)
-            assert address.removeprefix("unix:") in result.stderr and not files(eclusa)
+            assert address.removeprefix("unix:") in result.stderr and not sandbox_files(eclusa)
 
     assert precious.read_text() == "keep me" and who(Guest.of(proxy, "default")) == "default"
 
@@ -652,11 +629,11 @@ def test_a_listener_that_cannot_be_opened_creates_nothing(eclusa, proxy, who):
 def test_bad_arguments_are_explained_and_change_nothing(eclusa, words, hint):
     result = eclusa.run("sandbox", *words, status=2)
 
-    assert hint in result.stderr and not result.stdout and not files(eclusa)
+    assert hint in result.stderr and not result.stdout and not sandbox_files(eclusa)
 
 
 def test_a_secret_for_an_unknown_sandbox_is_not_stored_anywhere(eclusa):
     result = eclusa.run("secret", "set", "github", "--sandbox", "nobody", input="key", status=2)
 
     assert "nobody" in result.stderr
-    assert eclusa.json("secret", "ls") == [] and not files(eclusa)
+    assert eclusa.json("secret", "ls") == [] and not sandbox_files(eclusa)

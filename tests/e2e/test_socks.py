@@ -4,10 +4,8 @@ import socket
 import pytest
 
 from harness import socks
-from harness.origin import Handover
-from harness.premises import get
-from harness.wait import PATIENCE
-from harness.wire import Wire
+from harness.origin import Handover, shout
+from harness.wire import dial, get
 
 pytestmark = pytest.mark.isolated
 
@@ -22,15 +20,6 @@ def logged_in(proxy):
 
 def through(proxy, host, port):
     return socks.connect(proxy.open(), "default", proxy.password, host, port)
-
-
-def open_at(label, source="127.0.0.1"):
-    host, port = label.rsplit(":", 1)
-    return Wire(socket.create_connection((host, int(port)), PATIENCE, (source, 0)))
-
-
-def shout(wire):
-    wire.send(wire.read_to_end().upper())
 
 
 @pytest.mark.parametrize("scheme", ["socks5h", "socks5"], ids=["by name", "by address"])
@@ -96,8 +85,8 @@ def test_another_sign_makes_the_password_needless(eclusa, make_origin, serve, si
     proxy = serve([origin.rule()], *(["--anonymous"] if sign == "anonymous" else []))
     made = eclusa.json("sandbox", "create", "task", "--listen", "127.0.0.1:0",
                        "--source", "127.0.0.7")
-    wire = open_at(made["listen"] if sign == "listener" else proxy.listeners[0],
-                   "127.0.0.7" if sign == "source" else "127.0.0.1")
+    wire = dial(made["listen"] if sign == "listener" else proxy.listeners[0],
+                "127.0.0.7" if sign == "source" else "127.0.0.1")
 
     assert socks.greet(wire, socks.NO_PASSWORD) == socks.NO_PASSWORD
     assert socks.ask(wire, "api.test", origin.port) == socks.SUCCEEDED
@@ -109,7 +98,7 @@ def test_an_empty_password_as_java_sends_counts_as_none(eclusa, serve):
     proxy = serve([])
     own = eclusa.json("sandbox", "create", "task", "--listen", "127.0.0.1:0")["listen"]
 
-    assert socks.log_in(open_at(own), "duke", "")
+    assert socks.log_in(dial(own), "duke", "")
     assert not socks.log_in(proxy.open(), "default", "")
 
 
@@ -119,7 +108,7 @@ def test_signs_that_disagree_or_fall_short_are_refused(eclusa, serve):
                            "--require-both")["password"]
 
     def at_source():
-        return open_at(proxy.listeners[0], "127.0.0.7")
+        return dial(proxy.listeners[0], "127.0.0.7")
 
     assert not socks.log_in(at_source(), "default", proxy.password)
     assert not socks.log_in(proxy.open(), "task", password)

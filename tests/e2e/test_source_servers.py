@@ -7,9 +7,10 @@ import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
-from harness.parent import NAME, MockParent, basic
+from harness.parent import NAME
 from harness.source import HOST, Issuer, oauth, sent, source_of, vault_fixture  # noqa: F401
 from harness.wait import wait_for
+from harness.wire import basic
 
 
 @pytest.fixture
@@ -78,12 +79,11 @@ def test_a_server_with_another_names_certificate_is_sent_nothing(
 @pytest.mark.isolated
 @pytest.mark.parametrize("secure, resolves", [(False, False), (True, False), (False, True)])
 def test_a_source_goes_through_the_upstream_proxy_or_not_at_all(
-        eclusa, start, make_origin, origin, authority, dns, secure, resolves):
+        eclusa, start, make_origin, origin, make_parent, dns, secure, resolves):
     issuer = Issuer(make_origin)
-    parent = MockParent(authority.server_context(NAME) if secure else None)
+    parent = make_parent(secure)
     parent.hosts = {"login.test": "127.0.0.1", "api.test": "127.0.0.1"}
     parent.login = basic("ana", "corporate")
-    dns.set(NAME, parent.address)
     eclusa.set_secret("acme", "secret", *oauth(issuer))
     proxy = start("--upstream-proxy", parent.url,
                   *["--upstream-proxy-resolves", "--upstream-proxy-except", "api.test"] * resolves)
@@ -96,7 +96,6 @@ def test_a_source_goes_through_the_upstream_proxy_or_not_at_all(
     assert parent.asked[0] == f"CONNECT {issuer.origin.authority}"
     assert issuer.calls[0].get("Proxy-Authorization") is None
     assert not (resolves and dns.asked("login.test"))
-    parent.close()
 
 
 def decode(part):

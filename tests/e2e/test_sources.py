@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from harness.origin import Handover
+from harness.pod import project
 from harness.processes import has_ended
 from harness.run import host_fixture  # noqa: F401
 from harness.sandbox import Guest
@@ -157,27 +158,13 @@ def test_ls_shows_sources_expiries_own_copies_and_whose_use_it_was(eclusa, serve
     assert eclusa.json("secret", "ls", "--sandbox", "task")[0]["last_used"] == used
 
 
-def project_volume(volume, stamp, value):
-    """Updates a mounted secret as Kubernetes does."""
-    old = list(volume.glob("..2*"))
-    (volume / stamp).mkdir(parents=True)
-    (volume / stamp / "key").write_text(value)
-    (volume / "..data_tmp").symlink_to(stamp)
-    (volume / "..data_tmp").rename(volume / "..data")
-    if not old:
-        (volume / "key").symlink_to("..data/key")
-    for each in old:
-        (each / "key").unlink()
-        each.rmdir()
-
-
 def test_a_file_is_followed_through_kubernetes_swap_of_links(eclusa, serve, origin, tmp_path):
-    project_volume(tmp_path / "volume", "..2026_01", "first")
+    project(tmp_path / "volume", {"key": "first"})
     eclusa.set_secret("acme", "", *HOST, "--file", "volume/key", *OFTEN)
     proxy = serve([origin.rule(secret="acme")])
     assert sent(proxy, origin) == "first"
 
-    project_volume(tmp_path / "volume", "..2026_02", "second\r\n")
+    project(tmp_path / "volume", {"key": "second\r\n"})
 
     wait_for(lambda: sent(proxy, origin) == "second")
     assert eclusa.record(action="secret_refresh", secret_version=2)["secret"] == "acme"
@@ -185,12 +172,12 @@ def test_a_file_is_followed_through_kubernetes_swap_of_links(eclusa, serve, orig
 
 def test_a_run_uses_but_cannot_read_what_kubernetes_swaps_in(host, origin):
     volume = host.project / "volume"
-    project_volume(volume, "..2026_01", "first")
+    project(volume, {"key": "first"})
     host.set_secret("acme", "", *HOST, "--file", volume / "key", *OFTEN)
     host.write_policy([origin.rule(secret="acme")])
     run = host.shell()
 
-    project_volume(volume, "..2026_02", "second")
+    project(volume, {"key": "second"})
 
     wait_for(lambda: run.ask(f"curl -sS {origin.url}")
              and origin.requests[-1].get("Authorization") == "Bearer second")

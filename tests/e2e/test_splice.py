@@ -1,5 +1,4 @@
 """A tunnel that carries bulk is spliced, and nobody can tell."""
-import contextlib
 import os
 import random
 import select
@@ -10,7 +9,6 @@ import pytest
 
 from harness import socks
 from harness.origin import Handover
-from harness.parent import NAME, MockParent
 from harness.workers import stopped
 
 pytestmark = pytest.mark.isolated
@@ -46,31 +44,27 @@ def fill(sender):
 
 
 @pytest.fixture(params=["unix", "socks", "websocket", "http parent", "https parent"])
-def ends(request, authority, dns, far, serve, tmp_path):
+def ends(request, far, make_parent, serve, tmp_path):
     """The client's and the origin's, by each way in and out."""
     rules = [far.rule(tunnel=True)]
-    with contextlib.ExitStack() as stack:
-        if request.param == "unix":
-            client = serve(rules, "--listen", f"unix:{tmp_path}/s").connect(far.authority)
-        elif request.param == "socks":
-            proxy = serve(rules)
-            client = socks.connect(proxy.open(), "default", proxy.password, far.name, far.port)
-        elif request.param == "websocket":
-            client = serve([far.rule(methods=["WEBSOCKET"])]).connect(far.authority)
-            client.send_head("GET / HTTP/1.1", {"Host": far.authority, **UPGRADE})
-        else:
-            secure = request.param == "https parent"
-            parent = MockParent(authority.server_context(NAME) if secure else None)
-            stack.callback(parent.close)
-            parent.hosts[far.name] = far.address
-            dns.set(NAME, parent.address)
-            client = serve(rules, "--upstream-proxy", parent.url).connect(far.authority)
-        server = far.take()
-        if request.param == "websocket":
-            server.read_head()
-            server.send_head("HTTP/1.1 101 Switching Protocols", UPGRADE)
-            assert client.read_head().status == 101
-        yield client, server
+    if request.param == "unix":
+        client = serve(rules, "--listen", f"unix:{tmp_path}/s").connect(far.authority)
+    elif request.param == "socks":
+        proxy = serve(rules)
+        client = socks.connect(proxy.open(), "default", proxy.password, far.name, far.port)
+    elif request.param == "websocket":
+        client = serve([far.rule(methods=["WEBSOCKET"])]).connect(far.authority)
+        client.send_head("GET / HTTP/1.1", {"Host": far.authority, **UPGRADE})
+    else:
+        parent = make_parent(secure=request.param == "https parent")
+        parent.hosts[far.name] = far.address
+        client = serve(rules, "--upstream-proxy", parent.url).connect(far.authority)
+    server = far.take()
+    if request.param == "websocket":
+        server.read_head()
+        server.send_head("HTTP/1.1 101 Switching Protocols", UPGRADE)
+        assert client.read_head().status == 101
+    return client, server
 
 
 def test_bulk_passes_both_ways_and_after_a_half_close(ends):

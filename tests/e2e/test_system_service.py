@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.namespace import mounted
 from harness.program import ECLUSA, Server
 from harness.run import needs
 from harness.sandbox import Guest
+from harness.source import sent
 from harness.tmux import Tmux
 
 pytestmark = [
@@ -30,13 +32,10 @@ COPY = "/var/eclusa"  # a copy of the program that other users can reach
 def installed(tmp_path):
     layers = tmp_path / "layers"
     layers.mkdir()
-    mounted = []
+    with contextlib.ExitStack() as mounts:
+        def mount(kind, options, place):
+            mounts.enter_context(mounted(place, "-t", kind, "-o", options, kind))
 
-    def mount(kind, options, place):
-        subprocess.run(["mount", "-t", kind, "-o", options, kind, place], check=True)
-        mounted.append(place)
-
-    try:
         mount("tmpfs", "mode=755", layers)
         for place in "/etc", "/var":
             upper, work = layers / f"upper-{place[1:]}", layers / f"work-{place[1:]}"
@@ -47,9 +46,6 @@ def installed(tmp_path):
         shutil.copytree(PACKAGING, layers / "defaults")
         subprocess.run([shutil.copy(PACKAGING / "set-up-service", layers)], check=True)
         yield
-    finally:
-        for place in reversed(mounted):
-            subprocess.run(["umount", "--lazy", place], check=True)
 
 
 @pytest.fixture
@@ -77,11 +73,6 @@ def proxy(sudo, origin):
     return Server(sudo, [])
 
 
-def key_sent(proxy, origin):
-    assert proxy.get(origin.url).status == 200
-    return origin.requests[-1].get("Authorization").removeprefix("Bearer ")
-
-
 def configure(line):
     with open(ETC / "serve.yaml", "a") as config:
         config.write(line + "\n")
@@ -102,7 +93,7 @@ def test_roots_rotation_reaches_the_service_whatever_variables_come_along(sudo, 
     said = sudo.run("secret", "set", "acme", input="second-key",
                     env={**sudo.environment, **variables}).stderr
 
-    assert key_sent(proxy, origin) == "second-key"
+    assert sent(proxy, origin) == "second-key"
     assert str(HOME) in said and f"instance {proxy.process.pid} took it" in said
     assert not other.exists()
 
@@ -156,7 +147,7 @@ def test_roots_log_is_the_one_that_the_service_is_told_to_write(sudo, proxy, ori
     proxy.stop()
     configure("audit: ../../var/lib/eclusa/other.jsonl")
     proxy = Server(sudo, [])
-    key_sent(proxy, origin)
+    sent(proxy, origin)
     sudo.set_secret("acme", "second-key")
     proxy.stop()
 
@@ -204,7 +195,7 @@ def test_a_change_made_while_it_is_stopped_is_there_when_it_starts(sudo, proxy, 
 
     assert "no instance is running" in sudo.set_secret("acme", "second-key").stderr
     assert "systemctl start eclusa" in sudo.run("status", status=1).stderr
-    assert key_sent(Server(sudo, []), origin) == "second-key"
+    assert sent(Server(sudo, []), origin) == "second-key"
 
 
 def test_an_edit_changes_the_services_policy_which_stays_roots(sudo, proxy, origin):
@@ -303,7 +294,7 @@ def test_a_rekey_changes_roots_file_and_the_service_starts_with_it(sudo, proxy, 
     sudo.run("secret", "rekey", "--finish")
     proxy.stop()
 
-    assert key_sent(Server(sudo, []), origin) == "first-key"
+    assert sent(Server(sudo, []), origin) == "first-key"
     assert (ETC / "master.key").owner() == "root"
     (ETC / "master.key").write_text(old)
     assert "wrong key" in sudo.run("secret", "ls", status=2).stderr
@@ -316,7 +307,7 @@ def test_root_finds_a_credential_where_systemd_does(sudo, proxy, origin):
     sudo.run("secret", "rekey", "--credential", "key-1")
     sudo.set_secret("acme", "second-key")
 
-    assert key_sent(proxy, origin) == "second-key"
+    assert sent(proxy, origin) == "second-key"
 
 
 def test_a_lost_key_is_never_replaced_and_status_does_without(sudo, proxy):
@@ -353,12 +344,12 @@ def test_only_the_option_chooses_another_home_through_sudo(sudo, proxy, origin):
     refused = sudo.run("secret", "set", "acme", input="x", env=inherited, status=2)
     assert "came through sudo" in refused.stderr and not other[1].exists()
     sudo.set_secret("acme", "other-key", "--host", "api.test", *other)
-    assert key_sent(proxy, origin) == "first-key"
+    assert sent(proxy, origin) == "first-key"
 
     del inherited["SUDO_UID"]
     assert "not the system's service" in sudo.run("secret", "ls", *other[2:], env=inherited).stderr
     sudo.set_secret("acme", "second-key", "--home", f"{HOME}/.")
-    assert key_sent(proxy, origin) == "second-key"
+    assert sent(proxy, origin) == "second-key"
 
 
 def test_roots_run_in_another_home_cannot_read_the_services_key(sudo):
@@ -385,7 +376,7 @@ def test_an_ordinary_user_has_a_home_of_their_own_and_is_told_so(sudo, proxy, or
     assert "not the system's service; for that, use sudo" in stored.stderr
     assert (own / ".local/state/eclusa/secrets.store").exists()
     assert refused.returncode == 2 and "with sudo" in refused.stderr
-    assert key_sent(proxy, origin) == "first-key"
+    assert sent(proxy, origin) == "first-key"
 
 
 def test_the_services_user_gets_no_second_home(sudo):

@@ -8,16 +8,10 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from harness.pki import Authority
+from harness.namespace import mounted
+from harness.pki import Authority, lenient_context
 
 LONGEST_NAME = ".".join(["a" * 63, "b" * 63, "c" * 63, "d" * 56, "test"])
-
-
-def lenient_context():
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False
-    context.verify_mode = ssl.CERT_NONE
-    return context
 
 
 def leaf_for(proxy, host):
@@ -159,9 +153,8 @@ def system_bundle(tmp_path):
     """A copy of the system's roots that stands in their place, in this namespace."""
     real, copy = Path("/etc/ssl/certs/ca-certificates.crt"), tmp_path / "bundle.pem"
     copy.write_bytes(real.read_bytes())
-    subprocess.run(["mount", "--bind", copy, real], check=True)
-    yield copy
-    subprocess.run(["umount", "--lazy", real], check=True)
+    with mounted(real, "--bind", copy):
+        yield copy
 
 
 @pytest.mark.isolated

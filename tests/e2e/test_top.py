@@ -10,7 +10,7 @@ import pytest
 
 from harness.program import ECLUSA
 from harness.run import host_fixture, needs  # noqa: F401
-from harness.sandbox import Admin, Guest
+from harness.sandbox import Admin, Guest, states
 from harness.tmux import Tmux
 from harness.wait import wait_for
 from harness.workers import stopped
@@ -24,11 +24,6 @@ def terminal(eclusa):
     made = Tmux(eclusa.folder, eclusa.environment)
     yield made
     made.close()
-
-
-@pytest.fixture
-def plain(make_origin):
-    return make_origin(tls=False)
 
 
 @pytest.fixture
@@ -46,10 +41,6 @@ def top(terminal, proxy):
     terminal.resize(80, 24)
     terminal.press("q", "q")
     terminal.line("ended with 0.")
-
-
-def states(eclusa):
-    return {each["name"]: each["state"] for each in eclusa.json("sandbox", "ls")}
 
 
 def choose_refusal(top, host):

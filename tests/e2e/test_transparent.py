@@ -6,11 +6,11 @@ import struct
 
 import pytest
 
-from harness.dns import AAAA, NXDOMAIN
+from harness.dns import AAAA, NXDOMAIN, Answer, query
 from harness.origin import Handover
 from harness.premises import machine_fixture, premises_fixture  # noqa: F401
-from harness.premises import DNS_PORT, TRANSPARENT_PORT, Answer, get, query
-from harness.wire import Wire
+from harness.premises import DNS_PORT, TRANSPARENT_PORT
+from harness.wire import Wire, get
 
 pytestmark = pytest.mark.isolated
 

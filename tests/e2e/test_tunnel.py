@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.origin import Handover
+from harness.origin import Handover, shout
 
 
 def hello_for(name):
@@ -124,7 +124,7 @@ def test_tunnels_with_slow_readers_get_only_their_own_bytes(make_origin, serve):
 
 
 def test_bytes_and_an_end_may_follow_connect_without_waiting(make_origin, serve):
-    origin = make_origin(tls=False, raw=lambda wire: wire.send(wire.read_to_end().upper()))
+    origin = make_origin(tls=False, raw=shout)
     client = serve([origin.rule(tunnel=True)], "--anonymous").open()
 
     client.send(f"CONNECT {origin.authority} HTTP/1.1\r\n\r\n\r\nearly")

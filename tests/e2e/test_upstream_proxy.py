@@ -8,10 +8,11 @@ import pytest
 
 from harness import socks
 from harness.origin import Handover
-from harness.parent import NAME, SOURCE, MockParent, basic, squid
+from harness.parent import NAME, SOURCE, squid
 from harness.run import host_fixture  # noqa: F401
 from harness.sandbox import Guest
 from harness.wait import wait_for
+from harness.wire import basic
 
 pytestmark = pytest.mark.isolated
 
@@ -26,13 +27,10 @@ either_scheme = pytest.mark.parametrize("parent", ["http", "https"], indirect=Tr
 
 
 @pytest.fixture
-def parent(request, authority, dns):
-    secure = getattr(request, "param", "http") == "https"
-    mock = MockParent(authority.server_context(NAME) if secure else None)
+def parent(request, make_parent):
+    mock = make_parent(secure=getattr(request, "param", "http") == "https")
     mock.hosts["api.test"] = "127.0.0.1"
-    dns.set(NAME, mock.address)
-    yield mock
-    mock.close()
+    return mock
 
 
 @pytest.fixture

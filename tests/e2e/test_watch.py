@@ -5,6 +5,7 @@ import os
 import pytest
 
 from harness.pod import project
+from harness.source import replace_text
 from harness.wait import wait_for
 
 
@@ -32,11 +33,6 @@ def write_in_place(path, text):
     path.write_text(text)
 
 
-def rename_over(path, text):
-    path.with_suffix(".new").write_text(text)
-    path.with_suffix(".new").rename(path)
-
-
 def move_aside_and_write(path, text):
     path.rename(path.with_suffix(".old"))
     path.write_text(text)
@@ -48,7 +44,7 @@ def write_and_keep_the_time(path, text):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-@pytest.mark.parametrize("save", [write_in_place, rename_over, move_aside_and_write,
+@pytest.mark.parametrize("save", [write_in_place, replace_text, move_aside_and_write,
                                   write_and_keep_the_time])
 def test_each_way_of_saving_is_taken_time_after_time(eclusa, serve, origin, save):
     proxy = serve(allowing(origin, "GET"), "--watch")
@@ -108,7 +104,7 @@ def test_an_include_that_comes_late_is_taken_and_then_watched(eclusa, serve, ori
     warning(proxy, "late.yaml")
 
     for method in "PUT", "GET":
-        rename_over(tmp_path / "late.yaml", allowing(origin, method))
+        replace_text(tmp_path / "late.yaml", allowing(origin, method))
         wait_until_it_allows(proxy, origin, method)
 
     assert [bool(error) for error in reloads(eclusa)] == [True, False, False]

@@ -5,14 +5,13 @@ import subprocess
 
 import pytest
 
-from .program import ECLUSA, assert_no_sanitizer_report
+from .program import ECLUSA, SANITIZER_OPTIONS, assert_no_sanitizer_report
 from .wait import PATIENCE
 
 
-def inside(eclusa, **variables):
+def inside(**variables):
     """The environment of a sandbox, which has no home."""
-    return {**{name: value for name, value in eclusa.environment.items()
-               if name.endswith("SAN_OPTIONS")}, **variables}
+    return {**SANITIZER_OPTIONS, **variables}
 
 
 @pytest.fixture(name="ssh_origin")
@@ -42,6 +41,6 @@ def ssh(proxy, origin, *command, **options):
                 "KexAlgorithms": "curve25519-sha256"}
     result = proxy.tool("ssh", "-F", "/dev/null", "-i", "key", "-p", origin.port,
                         *(f"-o{name}={value}" for name, value in settings.items()),
-                        f"guest@{origin.name}", *command, env=inside(proxy.eclusa), **options)
+                        f"guest@{origin.name}", *command, env=inside(), **options)
     assert_no_sanitizer_report(result.stderr)
     return result

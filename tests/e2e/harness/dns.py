@@ -1,8 +1,9 @@
-"""A stub DNS server that answers from a table and remembers what it was asked."""
+"""DNS for both ends: a query, an answer, and a stub server that remembers what it was asked."""
 import ipaddress
 import socket
 import struct
 import threading
+from dataclasses import dataclass
 
 A, CNAME, AAAA = 1, 5, 28
 SERVFAIL, NXDOMAIN = 2, 3
@@ -14,6 +15,30 @@ def _encode(name):
 
 def _record(name, kind, ttl, data):
     return _encode(name) + struct.pack(">HHIH", kind, 1, ttl, len(data)) + data
+
+
+def query(name, kind=A, *, id=7, flags=0x0100):
+    return struct.pack(">HHH6x", id, flags, 1) + _encode(name) + struct.pack(">HH", kind, 1)
+
+
+@dataclass
+class Answer:
+    """A DNS answer that has one A record at most."""
+    data: bytes
+
+    @property
+    def id(self):
+        return int.from_bytes(self.data[:2], "big")
+
+    @property
+    def code(self):
+        return self.data[3] & 15
+
+    @property
+    def address(self):
+        (count,) = struct.unpack_from(">H", self.data, 6)
+        assert count <= 1
+        return socket.inet_ntoa(self.data[-4:]) if count else None
 
 
 class StubDns:

@@ -1,6 +1,8 @@
 """A host with bridges of guests, each in a new network namespace. For tests marked `isolated`."""
 import ctypes
+import functools
 import os
+import shutil
 import socket
 import subprocess
 from contextlib import ExitStack, contextmanager
@@ -175,3 +177,15 @@ class Host(Machine):
 def _assign(addresses, link):
     return [f"address add {addresses[4]}/24 dev {link}",
             f"address add {addresses[6]}/64 dev {link} nodad"]
+
+
+@functools.cache
+def kernel_takes(*command):
+    """Whether the command succeeds on a new host."""
+    if not shutil.which(command[0]):
+        return False
+    host = Host()
+    try:
+        return host.run(*command, check=False).returncode == 0
+    finally:
+        host.close()

@@ -13,6 +13,11 @@ def answer_ok(wire, request):
     wire.reply()
 
 
+def shout(wire):
+    """A `raw` that waits for the end, and then says it all again in capitals."""
+    wire.send(wire.read_to_end().upper())
+
+
 class Handover:
     """A `handler` or a `raw` that gives each connection to the test, which then plays both ends."""
 

@@ -1,5 +1,4 @@
 """Proxies for eclusa to go through: a small mock, and Squid."""
-import base64
 import contextlib
 import os
 import select
@@ -11,14 +10,10 @@ from urllib.parse import urlsplit
 from .origin import Origin
 from .run import needs
 from .wait import PATIENCE, wait_for
-from .wire import Wire
+from .wire import Wire, is_listening
 
 NAME = "proxy.test"
 SOURCE = "127.0.0.77"  # where their connections come from, so an origin can tell
-
-
-def basic(user, password):
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
 def _relay(near, far):
@@ -87,11 +82,6 @@ def _free_port():
         return listener.getsockname()[1]
 
 
-def _accepts(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 @contextlib.contextmanager
 def squid(folder, authority, user, password):
     """Like a stock one, it takes CONNECT only for port 443. Yields its URLs, by scheme."""
@@ -130,7 +120,8 @@ def squid(folder, authority, user, password):
     process = subprocess.Popen([*modestly, program, "-N", "-n", f"eclusa{os.getpid()}",
                                 "-f", folder / "squid.conf"])
     try:
-        wait_for(lambda: process.poll() is not None or all(map(_accepts, ports.values())), "Squid")
+        wait_for(lambda: process.poll() is not None
+                 or all(is_listening(f"127.0.0.1:{port}") for port in ports.values()), "Squid")
         assert process.poll() is None
         yield {scheme: f"{scheme}://{NAME}:{port}" for scheme, port in ports.items()}
     finally:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from .program import ECLUSA, assert_no_sanitizer_report
+from .program import ECLUSA, SANITIZER_OPTIONS, assert_no_sanitizer_report
 from .wait import PATIENCE
 
 MANIFESTS = Path(__file__).parents[3] / "deploy/kubernetes"
@@ -67,7 +67,7 @@ class Pod:
         container = self.containers[name]
         user = {**self.spec["securityContext"], **container["securityContext"]}["runAsUser"]
         variables = {"PATH": "/image:/usr/sbin:/usr/bin", "HOME": "/nonexistent",
-                     **{key: os.environ[key] for key in os.environ if key.endswith("SAN_OPTIONS")}}
+                     **SANITIZER_OPTIONS}
         for each in container.get("envFrom", []):
             variables.update(self.data[each["configMapRef"]["name"]])
         variables.update({each["name"]: each["value"] for each in container.get("env", [])})

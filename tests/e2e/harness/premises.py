@@ -5,68 +5,19 @@ network namespace, in which every port is free. Import `premises_fixture` too, t
 """
 import functools
 import os
-import shutil
 import socket
-import struct
-from dataclasses import dataclass
 
 import pytest
 
-from .dns import A
-from .network import Host
-from .wire import Wire
+from .dns import Answer, query
+from .network import Host, kernel_takes
+from .wire import Wire, endpoint
 
 PROXY_PORT, TRANSPARENT_PORT, DNS_PORT = 3128, 3129, 53
 KERNEL_PROBE = """
 table bridge probe { chain c { type filter hook input priority 0; }; }
 table inet probe { chain c { type nat hook prerouting priority 0; fib saddr type local accept; }; }
 """
-
-
-def endpoint(address, port):
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
-
-
-def get(wire, authority, path="/", headers=(), method="GET"):
-    """One request, as to an origin."""
-    wire.send_head(f"{method} {path} HTTP/1.1", {"Host": authority, **dict(headers)})
-    return wire.read_message()
-
-
-def query(name, kind=A, *, id=7, flags=0x0100):
-    labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
-    return struct.pack(">HHH6x", id, flags, 1) + labels + struct.pack(">xHH", kind, 1)
-
-
-@dataclass
-class Answer:
-    """A DNS answer that has one A record at most."""
-    data: bytes
-
-    @property
-    def id(self):
-        return int.from_bytes(self.data[:2], "big")
-
-    @property
-    def code(self):
-        return self.data[3] & 15
-
-    @property
-    def address(self):
-        (count,) = struct.unpack_from(">H", self.data, 6)
-        assert count <= 1
-        return socket.inet_ntoa(self.data[-4:]) if count else None
-
-
-@functools.cache
-def _kernel_can_confine():
-    if not shutil.which("nft"):
-        return False
-    host = Host()
-    try:
-        return host.run("nft", "-f", "-", input=KERNEL_PROBE, check=False).returncode == 0
-    finally:
-        host.close()
 
 
 class Premises:
@@ -106,7 +57,7 @@ class Premises:
 
     def confine(self, *arguments):
         """Loads what `eclusa firewall` prints for the running instance."""
-        if not _kernel_can_confine():
+        if not kernel_takes("nft", KERNEL_PROBE):
             pytest.skip("needs nft, and a kernel with its bridge and inet families")
         rules = self.eclusa.run("firewall", "--bridge", self.bridge.name,
                                 "--port-prefix", f"{self.bridge.name}p", *arguments).stdout

@@ -1,21 +1,27 @@
 """The built program, in a home of its own."""
-import base64
 import json
 import os
+import resource
 import signal
 import ssl
 import subprocess
 from urllib.parse import urlsplit
 
 from .wait import PATIENCE, wait_for
-from .wire import dial
+from .wire import basic, dial
 
 ECLUSA = os.environ["ECLUSA"]
 SANITIZER_SIGNS = ("Sanitizer", "runtime error:")
+SANITIZER_OPTIONS = {name: os.environ[name] for name in os.environ if name.endswith("SAN_OPTIONS")}
 
 
 def assert_no_sanitizer_report(text):
     assert not any(sign in text for sign in SANITIZER_SIGNS), text
+
+
+def with_descriptors(most):
+    """For `preexec_fn`."""
+    return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 class Eclusa:
@@ -26,8 +32,7 @@ class Eclusa:
         self.policy_file = folder / "egress.yaml"
         self.servers = []
         self.environment = {
-            **{name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")},
-            "PATH": os.environ["PATH"], "HOME": str(folder),
+            **SANITIZER_OPTIONS, "PATH": os.environ["PATH"], "HOME": str(folder),
             "ECLUSA_HOME": str(self.home), "ECLUSA_KEY_FILE": str(self.key_file),
         }
 
@@ -84,7 +89,7 @@ class Server:
 
         self.variables = eclusa.json("env")
         self.password = urlsplit(self.variables["https_proxy"]).password
-        self.credentials = "Basic " + base64.b64encode(f"default:{self.password}".encode()).decode()
+        self.credentials = basic("default", self.password)
         self.trust = ssl.create_default_context(cafile=eclusa.home / "ca.pem")
 
     @property

@@ -1,5 +1,4 @@
 """Sandboxes as the proxy sees them, and the admin socket as an orchestrator uses it."""
-import base64
 import json
 import os
 import socket
@@ -9,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from .program import Server
-from .wire import Wire, dial
+from .wire import Wire, basic, dial
 
 
 def echo(wire):
@@ -56,8 +55,7 @@ class Guest:
     def fields(self):
         if self.password is None:
             return {}
-        pair = base64.b64encode(f"{self.name}:{self.password}".encode()).decode()
-        return {"Proxy-Authorization": f"Basic {pair}"}
+        return {"Proxy-Authorization": basic(self.name, self.password)}
 
     def open(self):
         return dial(self.listener or self.proxy.listeners[0], self.source)
@@ -128,3 +126,15 @@ class Admin:
 
     def names(self):
         return [each["name"] for each in self.call("GET", "/v1/sandboxes")[1]["sandboxes"]]
+
+
+def listing(eclusa):
+    return {each["name"]: each for each in eclusa.json("sandbox", "ls")}
+
+
+def states(eclusa):
+    return {name: each["state"] for name, each in listing(eclusa).items()}
+
+
+def sandbox_files(eclusa):
+    return sorted(path.name for path in eclusa.home.glob("sandboxes/*"))

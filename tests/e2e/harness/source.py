@@ -1,6 +1,5 @@
 """Servers that give out secrets. Import `vault_fixture` to have `vault`."""
 import json
-import socket
 import subprocess
 import time
 from pathlib import Path
@@ -8,8 +7,8 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from .wait import PATIENCE, wait_for
-from .wire import Wire
+from .wait import wait_for
+from .wire import dial
 
 HOST = ("--host", "api.test")
 VAULT = Path(__file__).parents[3] / "build/vault/bin/vault"
@@ -66,7 +65,7 @@ class Vault:
     def try_put(self, **fields):
         body = json.dumps({"data": fields}).encode()
         try:
-            with Wire(socket.create_connection(("127.0.0.1", self.port), PATIENCE)) as wire:
+            with dial(f"127.0.0.1:{self.port}") as wire:
                 wire.send_head(f"POST {self.path} HTTP/1.1", {
                     "Host": "vault", "X-Vault-Token": self.token, "Content-Length": len(body)})
                 wire.send(body)

@@ -1,4 +1,5 @@
 """HTTP/1.1 byte by byte, for both ends of a test. Nothing is added, reordered or mended."""
+import base64
 import json
 import socket
 import ssl
@@ -148,3 +149,25 @@ def dial(label, source=None):
     sock = socket.create_connection((host.strip("[]"), int(port)), PATIENCE, source and (source, 0))
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return Wire(sock)
+
+
+def is_listening(label):
+    try:
+        dial(label).socket.close()
+    except (ConnectionError, FileNotFoundError):
+        return False
+    return True
+
+
+def endpoint(address, port):
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+
+def get(wire, authority, path="/", headers=(), method="GET"):
+    """One request, as to an origin."""
+    wire.send_head(f"{method} {path} HTTP/1.1", {"Host": authority, **dict(headers)})
+    return wire.read_message()
+
+
+def basic(user, password):
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
