@@ -148,7 +148,7 @@ def test_the_search_finds_what_an_unmasked_rule_lets_back(mine, start, make_orig
     assert mine.leaks() == {"own"}
 
 
-def test_no_refusal_shows_a_secret(mine, start, make_origin, authority, dns):
+def test_no_refusal_shows_a_secret(mine, start, make_origin, authority):
     parrot, clear = Parrot(make_origin), Parrot(make_origin, tls=False)
     forged = Parrot(make_origin, tls=authority.server_context("other.test"))
     unbound, closed = Parrot(make_origin, name="other.test"), make_origin()

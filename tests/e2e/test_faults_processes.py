@@ -55,7 +55,7 @@ def test_a_keeper_killed_under_load_takes_all_with_it_and_the_next_carries_on(ec
     eclusa.run("log", "verify")
 
 
-def test_a_keeper_that_stalls_under_load_fails_no_request_and_loses_no_record(eclusa, crowd, serve):
+def test_a_keeper_that_stalls_under_load_fails_no_request_and_loses_no_record(crowd, serve):
     proxy = serve(crowd.rules)
 
     with crowd.at(proxy):

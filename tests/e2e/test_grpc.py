@@ -145,7 +145,7 @@ def test_the_servers_own_statuses_pass_also_in_the_clear(dial, eclusa, serve, se
     assert "reason" not in eclusa.record(scheme="http", path="/Test/Absent")
 
 
-def test_a_refusal_is_a_status_with_its_reason(dial, dns, eclusa, serve, service):
+def test_a_refusal_is_a_status_with_its_reason(dial, eclusa, serve, service):
     proxy = serve({"allow": [service.rule(paths=["/Test/Echo", "/Test/Hold"])],
                    "limits": {"requests": "3/day"}})
     channel = dial(proxy, service.port)

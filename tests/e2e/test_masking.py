@@ -28,7 +28,7 @@ def start(eclusa, make_origin, serve):
             client.send_head("GET / HTTP/1.1", {"Host": origin.authority, **dict(headers)})
             return client, *handover.take()
 
-        ask.proxy, ask.origin, ask.handover = proxy, origin, handover
+        ask.proxy, ask.origin = proxy, origin
         return ask
 
     return begin
@@ -255,7 +255,7 @@ def test_grpc_messages_are_masked_one_by_one_and_only_on_their_own_stream(
     assert len(site.peers) == 1
 
 
-def test_a_rule_can_turn_it_off_unless_another_keeps_it_on(eclusa, start):
+def test_a_rule_can_turn_it_off_unless_another_keeps_it_on(start):
     ask = start(mask=False)
     client, server, request = ask({"Accept-Encoding": "br"})
     server.send_head("HTTP/1.1 200 OK", {"Content-Encoding": "br", **CHUNKED})

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from cryptography import x509
 
 from harness.origin import Handover
 from harness.processes import Family
@@ -94,7 +95,6 @@ def test_every_metric_is_documented(serve):
 
 
 def test_reloads_sources_and_the_cas_expiry_are_shown(eclusa, origin, serve, tmp_path):
-    x509 = pytest.importorskip("cryptography.x509")
     (tmp_path / "key").write_text("first\n")
     eclusa.set_secret("acme", "", "--host", origin.name, "--file", "key", "--refresh", "500ms")
     monitor = Monitor(serve([origin.rule(secret="acme")], *METRICS))

@@ -141,7 +141,7 @@ def test_an_ask_that_nobody_answers_is_refused_and_recorded_as_such(eclusa, orig
     assert eclusa.record(method="DELETE", decision="ask")["rule"] == "careful"
 
 
-def test_failures_of_the_origin_are_told_apart_from_denials(dns, make_origin, serve):
+def test_failures_of_the_origin_are_told_apart_from_denials(make_origin, serve):
     closed, rude = make_origin(name="closed.test"), make_origin(lambda *_: False, name="rude.test")
     mute = make_origin(lambda *_: None, name="mute.test")
     closed.close()

@@ -164,7 +164,7 @@ def test_captured_clients_and_queries_wait_even_through_a_crash(service):
 
 @pytest.mark.parametrize("protocol", ["http/1.1", "h2"])
 def test_a_client_accepted_just_before_the_drain_gets_its_first_request(
-        eclusa, service, origin, protocol):
+        service, origin, protocol):
     service.start("--listen", "127.0.0.1:0")
     guest = Guest.of(service, "default")
     used = guest.begin(origin)

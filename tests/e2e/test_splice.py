@@ -105,8 +105,7 @@ def test_a_stalled_tunnel_goes_on_when_its_reader_does(far, serve, order):
 
 
 @either_way
-def test_a_reload_cuts_a_stalled_tunnel_and_leaves_none_of_it_for_the_next(eclusa, far, serve,
-                                                                           order):
+def test_a_reload_cuts_a_stalled_tunnel_and_leaves_none_of_it_for_the_next(far, serve, order):
     proxy = serve([far.rule(tunnel=True)])
     sender, receiver = (proxy.connect(far.authority), far.take())[::order]
     assert_carries_bulk(sender, receiver)

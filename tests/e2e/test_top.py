@@ -91,7 +91,7 @@ def test_a_declared_sandboxs_own_limit_is_its_budget(terminal, serve, plain, tmp
     terminal.line("ann", "25% requests")
 
 
-def test_it_shows_what_came_before_it_wherever_the_log_goes(terminal, serve, plain):
+def test_it_shows_what_came_before_it_wherever_the_log_goes(terminal, serve):
     proxy = serve([], "--audit", "-", stdout=subprocess.DEVNULL)
     proxy.get("https://early.test/")
 

@@ -187,7 +187,7 @@ def test_the_next_vetted_address_is_tried(eclusa, dns, behind, parent, origin, f
 
 
 @pytest.mark.parametrize("exception", ["api.test", "*.test", "127.0.0.2", "127.0.0.2/31"])
-def test_an_exception_is_reached_directly(eclusa, behind, parent, make_origin, exception):
+def test_an_exception_is_reached_directly(eclusa, behind, make_origin, exception):
     near = make_origin(echo_source, address="127.0.0.2")
     far = make_origin(echo_source, name="far.example")
     proxy = behind([near.rule(), far.rule()], EXCEPT, exception)

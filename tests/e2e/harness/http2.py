@@ -153,7 +153,7 @@ class Peer:
         self.wire, self.origin = wire, origin
         self.encoder, self.decoder = hpack.Encoder(), hpack.Decoder(1 << 20)
         self.streams, self.arrivals = {}, collections.deque()
-        self.settings, self.window = {}, 65535  # as the proxy has given them
+        self.settings, self.window = {}, WINDOW  # as the proxy has given them
         self.goaway = None  # (last stream, code)
         self.next_id = 1
         if origin:

@@ -122,15 +122,15 @@ class Server:
         """A connection to the proxy, with nothing sent."""
         return dial(self.listeners[listener])
 
-    def try_connect(self, authority, listener=0):
+    def try_connect(self, authority):
         """Sends CONNECT. Returns the connection and the reply."""
-        wire = self.open(listener)
+        wire = self.open()
         wire.send_head(f"CONNECT {authority} HTTP/1.1", {"Proxy-Authorization": self.credentials})
         reply = wire.read_head()
         return wire, reply if reply.status == 200 else wire.read_body(reply)
 
-    def connect(self, authority, listener=0):
-        wire, reply = self.try_connect(authority, listener)
+    def connect(self, authority):
+        wire, reply = self.try_connect(authority)
         assert reply.status == 200, reply
         return wire
 
@@ -138,9 +138,9 @@ class Server:
         wire.socket = (context or self.trust).wrap_socket(wire.socket, server_hostname=name)
         return wire
 
-    def inside(self, origin, listener=0):
+    def inside(self, origin):
         """A connection on which to send the origin's requests, through CONNECT and any TLS."""
-        wire = self.connect(origin.authority, listener)
+        wire = self.connect(origin.authority)
         return self.start_tls(wire, origin.name) if origin.context else wire
 
     def request(self, method, url, headers=(), body=None):
