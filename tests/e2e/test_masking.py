@@ -105,13 +105,14 @@ def test_a_right_guess_is_held_back_just_as_a_wrong_one(start):
         assert [client.read_chunk(), client.read_chunk()] == [b"line\n", b"= " + guess]
 
 
-def test_a_cut_reply_does_not_give_up_what_was_held(start):
+def test_a_cut_reply_does_not_give_up_what_was_held(eclusa, start):
     client, server, _ = start()()
 
     server.send(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
                 b"%x\r\nok\n%s\r\nbroken\r\n" % (len(KEY) + 2, KEY[:-1]))
 
     assert KEY[:8] not in client.read_to_close()
+    assert eclusa.record(kind="http")["reason"] == "upstream_error"
 
 
 def deflate(data, bits):

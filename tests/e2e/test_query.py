@@ -4,8 +4,8 @@ import json
 KEY, SPELT = "real+key/5f1c&9a7e", "real%2Bkey%2F5f1c%269a7e"
 
 
-def store(eclusa, name):
-    eclusa.set_secret(name, KEY, "--host", "api.test", "--query", "api_key", "--env", name.upper())
+def store(eclusa, name, key=KEY):
+    eclusa.set_secret(name, key, "--host", "api.test", "--query", "api_key", "--env", name.upper())
 
 
 def test_a_secret_goes_in_its_query_key_and_in_no_record(eclusa, origin, serve):
@@ -27,10 +27,11 @@ def test_a_secret_goes_in_its_query_key_and_in_no_record(eclusa, origin, serve):
 
 def test_two_secrets_for_one_key_need_a_placeholder(eclusa, origin, serve):
     store(eclusa, "one")
-    store(eclusa, "two")
+    store(eclusa, "two", "second-key")
     proxy = serve([origin.rule(secret="one"), origin.rule(secret="two")])
 
     reply = proxy.get(origin.url)
 
     assert reply.refusal == (403, "secret_ambiguous") and b"5f1c" not in reply.body
     assert proxy.get(f"{origin.url}/?api_key={proxy.variables['TWO']}").status == 200
+    assert [request.target for request in origin.requests] == ["/?api_key=second-key"]

@@ -306,9 +306,9 @@ def test_a_link_in_the_project_does_not_lead_out(host):
     for name, target in ("file", private), ("folder", private.parent), ("up", "../user"):
         (host.project / name).symlink_to(target)
 
-    result = host.sealed("cat file folder/id_ed25519 up/.ssh/id_ed25519; echo x >file", status=None)
+    result = host.sealed("cat file folder/id_ed25519 up/.ssh/id_ed25519; echo x >file; echo ran")
 
-    assert not result.stdout and private.read_text() == PRIVATE
+    assert result.stdout == "ran\n" and private.read_text() == PRIVATE
 
 
 def test_gits_config_and_hooks_cannot_be_changed_or_replaced(host, repository):
@@ -425,9 +425,10 @@ def test_git_includes_that_cannot_all_be_guarded_refuse_the_run(host, repository
 def test_an_include_of_gits_config_that_is_absent_cannot_be_supplied(host, repository):
     host.call("git", "config", "include.path", "../local.config")
 
-    host.sealed("git config --file local.config a.b inside", status=None)
+    result = host.sealed("echo ran; git config --file local.config a.b inside", status=None)
 
-    assert host.call("git", "config", "a.b", status=None).stdout == ""
+    assert result.stdout == "ran\n"
+    assert host.call("git", "config", "a.b", status=1).stdout == ""
 
 
 @pytest.mark.parametrize("link, target", [

@@ -82,9 +82,8 @@ def test_a_secret_can_take_a_known_services_form_and_variable(origin, admin):
 def test_a_secret_goes_only_to_the_hosts_that_it_came_with(origin, admin):
     guest = admin.guest("task", secrets={"acme": {**ACME, "hosts": ["elsewhere.test"]}})
 
-    guest.get(origin)
-
-    assert VALUE not in str(origin.requests)
+    assert guest.get(origin).status == 200  # the rule's secret is optional
+    assert origin.requests[0].headers == [("Host", origin.authority)]
 
 
 def test_a_listener_and_sources_recognise_it(origin, admin):

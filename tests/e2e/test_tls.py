@@ -83,7 +83,8 @@ def test_a_client_that_also_offers_h2_is_served(origin, serve):
     origin.context.set_alpn_protocols(["http/1.1"])
     proxy = serve([origin.rule()])
 
-    assert proxy.tool("curl", "-sS", "--http2", origin.url).stdout == "ok"
+    shown = proxy.tool("curl", "-sS", "--http2", "-w", " %{http_version}", origin.url).stdout
+    assert shown == "ok 2"
 
 
 @pytest.mark.parametrize("name, address, certified, server_name", [
