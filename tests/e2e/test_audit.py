@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.origin import Handover
 from harness.sandbox import echo
 from harness.wait import PATIENCE, wait_for
 
@@ -94,17 +95,15 @@ def test_a_tunnel_is_recorded_when_it_opens_and_when_it_ends(eclusa, make_origin
 
 
 def test_a_stream_that_lasts_gets_an_opening_record(eclusa, make_origin, serve):
-    def begin_reply(wire, request):
-        wire.socket.settimeout(None)
-        wire.send_head("HTTP/1.1 200 OK", {"Content-Length": 3})
-
-    origin = make_origin(begin_reply)
+    origin = make_origin(handover := Handover())
     proxy = serve([origin.rule()])
 
     with proxy.inside(origin) as wire:
         wire.send_head("GET /events HTTP/1.1", {"Host": origin.authority})
+        server, _ = handover.take()
+        server.send_head("HTTP/1.1 200 OK", {"Content-Length": 3})
         opening = eclusa.record(kind="open", path="/events")
-        origin.connections[0].send("end")
+        server.send("end")
 
         assert eclusa.record(kind="http", id=opening["id"])["bytes_down"] == 3
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.clock import DAY, HOUR
 from harness.origin import Handover, unanswering
 from harness.program import with_descriptors
 from harness.sandbox import Admin, Guest, assert_closed, assert_echoes
@@ -364,19 +365,20 @@ def test_an_instance_that_was_idle_learns_what_another_has_used(plain, limited):
     wait_for(lambda: idle.get(plain, "/0").status == 429, "the other instance to refuse")
 
 
-def test_use_that_was_saved_before_the_clock_went_back_holds_for_one_period(eclusa, plain, limited):
-    first = limited(requests="1/s")
-    first.get(plain)
+def test_use_that_was_saved_before_the_clock_went_back_holds_for_one_period(
+        eclusa, clock, plain, limited):
+    eclusa.environment = clock.environment
+    first = limited(requests="1/hour")
+    clock.set(DAY)
+    assert first.get(plain).status == 200
     first.proxy.stop()
-    with open(eclusa.home / "sandboxes/default.usage", "r+b") as file:
-        opened = int.from_bytes(file.read()[28:36], "big")
-        file.seek(28)
-        file.write((opened + 3_600_000).to_bytes(8, "big"))
+    clock.set(0)
 
-    second = limited(requests="1/s")
+    second = limited(requests="1/hour")
 
     assert second.get(plain).refusal == LIMITED
-    wait_for(lambda: second.get(plain).status == 200, "the next period")
+    clock.set(HOUR)
+    assert second.get(plain).status == 200
 
 
 def test_an_account_that_cannot_be_saved_at_the_end_is_reported(eclusa, plain, limited):

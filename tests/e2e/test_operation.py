@@ -10,6 +10,7 @@ import subprocess
 
 import pytest
 
+from harness.origin import Handover
 from harness.processes import Family
 from harness.program import Server, with_descriptors
 from harness.sandbox import assert_closed, echo
@@ -20,23 +21,20 @@ from harness.workers import only_worker
 LISTEN = ("--listen", "127.0.0.1:0")
 
 
-def begin_stream(wire, request):
-    """Leaves the rest of the reply to the test, which finds the connection in `request.wire`."""
-    request.wire = wire
-    wire.send_head("HTTP/1.1 200 OK", {"Transfer-Encoding": "chunked"})
-
-
 @pytest.fixture
 def stream_origin(make_origin):
-    return make_origin(begin_stream, name="stream.test")
+    return make_origin(Handover(), name="stream.test")
 
 
 def open_stream(proxy, origin, path="/"):
     """The client's and the origin's ends of a reply that has begun."""
     wire = proxy.inside(origin)
     wire.send_head(f"GET {path} HTTP/1.1", {"Host": origin.authority})
+    source, _ = origin.handler.take()
+    source.send_head("HTTP/1.1 200 OK", {"Transfer-Encoding": "chunked"})
+    origin.connections.append(source)  # or dropping it would cut the reply
     assert wire.read_head().status == 200
-    return wire, origin.requests[-1].wire
+    return wire, source
 
 
 def assert_flows(sender, receiver):

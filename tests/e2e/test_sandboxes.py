@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.clock import HOUR
 from harness.origin import Handover
 from harness.sandbox import Guest, assert_closed, assert_echoes, listing, sandbox_files, states
 from harness.wait import PATIENCE, wait_for
@@ -256,12 +257,12 @@ def test_a_new_worker_knows_the_sandboxes_as_they_are_now(eclusa, plain, proxy, 
     ("expiry", UNIDENTIFIED, "sandbox_expire"),
 ])
 def test_pause_removal_and_expiry_close_every_connection_of_that_sandbox(
-        eclusa, make_origin, origin, plain, raw, serve, ending, refusal, action):
+        eclusa, clock, make_origin, origin, plain, raw, serve, ending, refusal, action):
     slow = make_origin(handover := Handover(), name="slow.test")
     proxy = serve([origin.rule(), plain.rule(), slow.rule(), raw.rule(tunnel=True)],
-                  "--workers", "2")
+                  "--workers", "2", env=clock.environment)
     bystander = Guest.create(proxy, "bystander").inside(raw)
-    guest = Guest.create(proxy, "task", "--ttl", "3s" if ending == "expiry" else "1h")
+    guest = Guest.create(proxy, "task", "--ttl", "1h")
     tunnel, idle, kept_alive = guest.inside(raw), guest.inside(origin), guest.begin(plain)
     kept_alive.read_message()
     before_hello = guest.try_connect(origin.authority)[0]
@@ -270,7 +271,9 @@ def test_pause_removal_and_expiry_close_every_connection_of_that_sandbox(
     stream.read_head()
     waiting, (silent, _) = guest.begin(slow), handover.take()
 
-    if ending != "expiry":
+    if ending == "expiry":
+        clock.set(2 * HOUR)
+    else:
         eclusa.run("sandbox", ending, "task")
 
     for wire in (tunnel, idle, kept_alive, before_hello, stream):
