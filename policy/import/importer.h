@@ -202,7 +202,8 @@ struct line {
     struct slice rest; /* of the file */
     struct slice text; /* without its comment, and never empty */
     struct node at;
-    bool doubted; /* a comment on it, or just above it, speaks of denying */
+    bool words_hold_hashes; /* so only a "#" that starts a word starts a comment */
+    bool doubted;           /* a comment on it, or just above it, speaks of denying */
 };
 
 bool next_line(struct line *line);

@@ -42,14 +42,24 @@ struct slice join_continued_lines(struct slice text, struct buffer *out)
     return buffer_slice(out);
 }
 
+static size_t find_comment(const struct line *line, struct slice text)
+{
+    size_t at = slice_find(text, '#');
+    while (line->words_hold_hashes && at && at < text.length &&
+           !slice_has(SLICE(" \t"), text.data[at - 1]))
+        at += 1 + slice_find(slice_after(text, at + 1), '#');
+    return at;
+}
+
 bool next_line(struct line *line)
 {
     line->doubted = false;
     while (line->rest.length) {
         struct slice text = take_line(&line->rest);
         line->at = (struct node){.line = line->at.line + 1, .column = 1};
-        line->text = slice_trim(slice_first(text, slice_find(text, '#')));
-        line->doubted |= speaks_of_denying(slice_after(text, slice_find(text, '#')));
+        size_t comment = find_comment(line, text);
+        line->text = slice_trim(slice_first(text, comment));
+        line->doubted |= speaks_of_denying(slice_after(text, comment));
         if (line->text.length)
             return true;
     }

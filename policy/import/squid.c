@@ -67,11 +67,16 @@ static bool read_acl(const struct line *line, struct acl *acl)
     return true;
 }
 
+static struct line lines_of(struct slice text)
+{
+    return (struct line){.rest = text, .words_hold_hashes = true};
+}
+
 bool squid_recognise(struct slice text)
 {
     SCOPED_BUFFER(joined);
     struct acl acl;
-    for (struct line line = {.rest = join_continued_lines(text, &joined)}; next_line(&line);)
+    for (struct line line = lines_of(join_continued_lines(text, &joined)); next_line(&line);)
         if (read_acl(&line, &acl) && slice_is(acl.type, "dstdomain"))
             return true;
     return false;
@@ -80,7 +85,7 @@ bool squid_recognise(struct slice text)
 static void gather_acls(struct squid *squid, struct slice text)
 {
     struct acl acl;
-    for (struct line line = {.rest = text}; next_line(&line) && import_afford(squid->importer, 50);)
+    for (struct line line = lines_of(text); next_line(&line) && import_afford(squid->importer, 50);)
         if (read_acl(&line, &acl))
             BUFFER_PUSH(&squid->acls, acl);
 }
@@ -308,7 +313,7 @@ static void read_fragment(struct squid *squid)
 
 static void omit_other_checks(struct importer *importer, struct slice text)
 {
-    for (struct line line = {.rest = text}; next_line(&line);) {
+    for (struct line line = lines_of(text); next_line(&line);) {
         struct slice directive = next_word(&line.text);
         if (!words_have(other_checks, directive) &&
             !(slice_is(directive, "ssl_bump") && slice_is(next_word(&line.text), "terminate")))
@@ -332,7 +337,7 @@ void squid_read(struct importer *importer, struct slice text)
         BUFFER_ITEMS(&squid.acls, struct acl)[i].at.line = 1;
 
     bool decided = false;
-    for (struct line line = {.rest = text}; squid.open && !importer->refused && next_line(&line);) {
+    for (struct line line = lines_of(text); squid.open && !importer->refused && next_line(&line);) {
         struct slice word = next_word(&line.text);
         if (words_have("include if", word)) {
             import_omit(importer, &line.at, "this is not followed, so no later allow is read");

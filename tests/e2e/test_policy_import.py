@@ -497,6 +497,13 @@ def test_squids_lines_are_joined_as_squid_joins_them(eclusa, lines):
         (SQUID_ACLS + lines).count("\n") + 4]
 
 
+def test_a_hash_inside_a_word_starts_no_comment_for_squid(eclusa):
+    convert(eclusa, "acl both dstdomain a.test b.test\nacl both#1 dstdomain a.test # b.test\n"
+                    "http_access allow both#1\n")
+
+    assert [check(eclusa, f"https://{host}/") for host in ("a.test", "b.test")] == ["allow", "deny"]
+
+
 def test_a_squid_allow_that_is_cut_short_is_dropped(eclusa):
     result = convert(eclusa, SQUID_ACLS + "http_access allow other \\\n")
 
