@@ -1,5 +1,6 @@
 #include "proxy/worker/heap.h"
 
+#include "proxy/worker/leaves.h"
 #include "proxy/worker/worker.h"
 
 #include <event2/event.h>
@@ -51,6 +52,9 @@ static void trim(struct task *task)
 {
     (void)task;
     timer_stop(&trim_timer);
+    /* A leaf is some hundred small blocks, and one that came amid a crowd holds as many pages. */
+    if (most_clients >= CROWD)
+        leaves_forget();
     malloc_trim(0);
     most_clients = worker.counters->connections;
 }

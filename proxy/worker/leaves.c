@@ -27,9 +27,14 @@ EVP_PKEY *leaves_key(void)
     return key;
 }
 
-bool leaves_set_chain(struct slice body)
+void leaves_forget(void)
 {
     leaf_cache_clear(&cache);
+}
+
+bool leaves_set_chain(struct slice body)
+{
+    leaves_forget();
     certificate_list_free(TAKE(chain));
     for (struct cursor cursor = {body, false}; cursor_has_more(&cursor);) {
         X509 *certificate = certificate_import(cursor_take(&cursor));

@@ -21,6 +21,9 @@ EVP_PKEY *leaves_key(void);
 /* Takes the body of TELL_CHAIN. */
 MUST_USE bool leaves_set_chain(struct slice body);
 
+/* Those that are wanted again are asked for again. */
+void leaves_forget(void);
+
 /* The leaf may be there when this returns. Otherwise `task` is posted when it is. */
 void leaf_request_start(struct leaf_request *request, const struct host *host, struct task *task);
 
