@@ -94,7 +94,12 @@ def field_count(rig: Rig, count: int) -> Cost:
 def download(rig: Rig, mib: int) -> Cost:
     with asking(rig) as (proxy, ask):
         headers = {"Range": f"bytes=0-{mib * MIB - 1}"}
-        return metered(proxy, lambda: ask("GET", LARGE_FILE.path, headers=headers))
+
+        def fetch() -> None:
+            if ask("GET", LARGE_FILE.path, headers=headers) != mib * MIB:
+                raise BenchError(f"the reply is not {mib} MiB long")
+
+        return metered(proxy, fetch)
 
 
 def upload(rig: Rig, mib: int) -> Cost:
@@ -224,6 +229,8 @@ def benchmark(options: argparse.Namespace) -> str:
             rounds = [(sample(size), sample(size * FACTOR)) for _ in range(options.rounds)]
             rows.append(row(title, size, rounds))
             print(*rows[-1], sep="; ", file=sys.stderr)
+    if not rows:
+        raise BenchError(f"no work matches {options.only}")
     return table(["Work", "Sizes", "CPU, ms", "Ratio", "Peak memory, MiB", "Ratio",
                   f"At most {RATIO_ALLOWED}"], rows)
 

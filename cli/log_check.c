@@ -1,6 +1,7 @@
 #include "cli/log_check.h"
 
 #include "common/json.h"
+#include "proxy/keeper/audit_log.h"
 #include "proxy/keeper/audit_rotation.h"
 
 #include <inttypes.h>
@@ -260,7 +261,7 @@ static void note_absences(struct checker *checker, const struct log_line *line)
     if (strcmp(action, ROTATION_ACTION) == 0)
         checker->dropped_through =
             LARGER(checker->dropped_through, (uint64_t)json_count(record, "dropped_through"));
-    else if (strcmp(action, "records_lost") == 0)
+    else if (strcmp(action, LOSS_ACTION) == 0)
         remark(&checker->notes, "lost", at(checker, line->number),
                "records from before this one (%lld) were lost, while the log could not be written",
                json_count(record, "count"));

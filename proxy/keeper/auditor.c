@@ -38,7 +38,7 @@ static void record_losses(void)
 {
     if (losses == recorded_losses)
         return;
-    audit_log_add_admin(&audit, (struct admin_record){.action = "records_lost",
+    audit_log_add_admin(&audit, (struct admin_record){.action = LOSS_ACTION,
                                                       .actor = getuid(),
                                                       .count = losses - recorded_losses});
     recorded_losses = losses;

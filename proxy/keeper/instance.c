@@ -39,7 +39,8 @@ json_t *json_sandbox(const struct sandbox *sandbox, int64_t halt)
                      "listen", sandbox->listener ? json_printable(sandbox->listener) : NULL,
                      "sources", sources,
                      "require_both", sandbox->needs_both,
-                     "declared_in", sandbox->declared_in ? json_printable(sandbox->declared_in) : NULL,
+                     "declared_in",
+                         sandbox->declared_in ? json_printable(sandbox->declared_in) : NULL,
                      "limits", limits,
                      "secrets", secrets));
     // clang-format on

@@ -97,12 +97,14 @@ json_t *status_describe(void)
     clock_format(&started, keeper.started);
     const char *state = keeper.stopping ? "draining" : keeper.ready ? "serving" : "starting";
     // clang-format off
-    return json_pack("{si ss ss ss so* so so so ss* so so* sI so so* so so so so so so sI sI sI sI so so}",
+    return json_pack("{si ss ss ss so* so so so ss* so so* sI so so* "
+                     "so so so so so so sI sI sI sI so so}",
                      "pid", getpid(),
                      "version", PACKAGE_VERSION,
                      "state", state,
                      "started", buffer_string(&started),
-                     "config", keeper.settings->config ? json_printable(keeper.settings->config) : NULL,
+                     "config",
+                         keeper.settings->config ? json_printable(keeper.settings->config) : NULL,
                      "listeners", describe_listeners(WAY_PROXY),
                      "transparent", describe_listeners(WAY_TRANSPARENT),
                      "dns", describe_listeners(WAY_DNS_STREAM),

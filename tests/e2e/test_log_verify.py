@@ -99,7 +99,8 @@ def test_the_chain_runs_across_instances_commands_restarts_rotation_and_a_rekey(
         eclusa.run("policy", "allow", "api.test", "--policy", eclusa.policy_file)
         eclusa.run("secret", "rekey")
         assert notes(eclusa) in ([], ["torn"])  # a write may be under way
-        assert [flood.result() for flood in floods]
+        for flood in floods:
+            flood.result()
     for proxy in proxies:
         proxy.stop()
     serve([]).stop()
