@@ -8,6 +8,7 @@
 /* Link with: -Wl,--wrap=socket_connect,--wrap=connect,--wrap=dns_ask,--wrap=clock_steady */
 #include "certs/issuer.h"
 #include "common/json.h"
+#include "common/text.h"
 #include "policy/path.h"
 #include "proxy/http/http2.h"
 #include "proxy/net/hello.h"
@@ -30,9 +31,6 @@
 #define ORIGINS_MAX 8
 #define STEPS_MAX 64
 #define QUIET_TURNS 4 /* with no byte moved, after which the worker has nothing left to do */
-
-#define KEY_START "sk-7Qx2"
-#define KEY KEY_START "mV9rLp4TzW8nB3cY6dK1"
 
 enum step {
     CLIENT_SENDS = 'C',
@@ -85,6 +83,7 @@ static size_t origin_count, record_count;
 static SSL_CTX *api_context;
 static struct channel keeper;
 static struct error error;
+static struct buffer key;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 int __wrap_socket_connect(struct endpoint endpoint);
@@ -201,7 +200,7 @@ static void play_keeper(struct task *task)
 {
     (void)task;
     for (struct message message; channel_receive(&keeper, &message);) {
-        REQUIRE(!slice_contains(message.body, SLICE(KEY)));
+        REQUIRE(!slice_contains(message.body, buffer_slice(&key)));
         if (message.type == REPORT_RECORDS)
             check_records(message.body);
         if (message.type == ASK_LEAF)
@@ -232,8 +231,8 @@ static void take_step(enum step step, struct slice bytes)
     if (!is_clients && !origin_count)
         return;
     struct party *party = is_clients ? &client : &origins[origin_count - 1];
-    if (step == ORIGIN_ECHOES && slice_contains(buffer_slice(&party->heard), SLICE(KEY)))
-        buffer_add(&party->unsent, SLICE(KEY));
+    if (step == ORIGIN_ECHOES && slice_contains(buffer_slice(&party->heard), buffer_slice(&key)))
+        buffer_add(&party->unsent, buffer_slice(&key));
     buffer_add(&party->unsent, bytes);
     party->ending |= step == CLIENT_ENDS || step == ORIGIN_ENDS;
     party->stalled ^= step == CLIENT_STALLS || step == ORIGIN_STALLS;
@@ -284,7 +283,7 @@ static void check_request(const struct head *request, enum site site)
 static size_t check_origin(const struct party *origin)
 {
     struct slice heard = buffer_slice(&origin->heard);
-    REQUIRE(origin->site == API || !slice_contains(heard, SLICE(KEY)));
+    REQUIRE(origin->site == API || !slice_contains(heard, buffer_slice(&key)));
     if (origin->site == RAW) {
         struct host name;
         enum hello hello = hello_read(heard, &name);
@@ -313,10 +312,25 @@ static void leave(struct party *party)
     buffer_free(&party->heard);
 }
 
+/* The fuzzer sees what is compared, and would learn a fixed key as no client can. */
+static void set_key_for(struct slice input)
+{
+    uint64_t hash = hash_slice(input, 0);
+    buffer_truncate(&key, 0);
+    buffer_add_string(&key, "sk-7Qx2mV9r");
+    text_add_hex(&key, SLICE_OF_BYTES(hash));
+    const struct binding binding = {slice_of(sites[API].name),
+                                    {FORM_HEADER, SLICE(DEFAULT_HEADER)}};
+    const struct secret secret = {.name = SLICE("key"),
+                                  .placeholder = SLICE("placeholder"),
+                                  .bindings = &binding,
+                                  .binding_count = 1};
+    secrets_put(&worker.secrets, &secret, buffer_slice(&key), (struct source_login){0});
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (slice_contains(fuzz_slice(data, size), SLICE(KEY_START)))
-        return 0; /* the fuzzer sees what is compared, so it can learn the key as no client can */
+    set_key_for(fuzz_slice(data, size));
     SCOPED_BUFFER(stretched);
     talk_stretch(&stretched, fuzz_slice(data, size));
     origin_count = record_count = 0;
@@ -331,7 +345,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     finish();
 
-    REQUIRE(!slice_contains(buffer_slice(&client.heard), SLICE(KEY)));
+    REQUIRE(!slice_contains(buffer_slice(&client.heard), buffer_slice(&key)));
     leave(&client);
     for (size_t i = 0; i < origin_count; i++) {
         REQUIRE(check_origin(&origins[i]) <= record_count);
@@ -344,12 +358,12 @@ static void set_up_api(void)
 {
     struct issuer issuer = {0};
     struct host host;
-    CLEANUP(EVP_PKEY_free_at) EVP_PKEY *key = certificate_new_key(&error);
-    REQUIRE(key && issuer_generate(&issuer, clock_wall(), &error));
+    CLEANUP(EVP_PKEY_free_at) EVP_PKEY *pair = certificate_new_key(&error);
+    REQUIRE(pair && issuer_generate(&issuer, clock_wall(), &error));
     REQUIRE(host_parse(slice_of(sites[API].name), &host, &error));
-    CLEANUP(X509_free_at) X509 *leaf = issuer_sign(&issuer, &host, key, clock_wall(), &error);
+    CLEANUP(X509_free_at) X509 *leaf = issuer_sign(&issuer, &host, pair, clock_wall(), &error);
     api_context = allocated(SSL_CTX_new(TLS_server_method()));
-    REQUIRE(SSL_CTX_use_cert_and_key(api_context, leaf, key, NULL, 1) == 1);
+    REQUIRE(SSL_CTX_use_cert_and_key(api_context, leaf, pair, NULL, 1) == 1);
     SSL_CTX_set_num_tickets(api_context, 0);
     SSL_CTX_set_mode(api_context,
                      SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
@@ -358,13 +372,6 @@ static void set_up_api(void)
     certificate_add_pem(issuer_root(&issuer), &root);
     REQUIRE(tls_trust(SLICE(""), buffer_slice(&root), &error));
     issuer_clear(&issuer);
-
-    const struct binding binding = {host_name(&host), {FORM_HEADER, SLICE(DEFAULT_HEADER)}};
-    const struct secret secret = {.name = SLICE("key"),
-                                  .placeholder = SLICE("placeholder"),
-                                  .bindings = &binding,
-                                  .binding_count = 1};
-    secrets_put(&worker.secrets, &secret, SLICE(KEY), (struct source_login){0});
 }
 
 /* What the keeper would have told it. */
