@@ -624,11 +624,11 @@ static void advance(struct task *task)
                                     : stages[exchange->stage](exchange);
         if (next == exchange->stage)
             return;
-        bool has_replied = exchange->stage == STAGE_STREAM && next == STAGE_RECORD;
+        bool has_replied =
+            exchange->stage == STAGE_STREAM && next == STAGE_RECORD && !exchange->refusal.reason;
         exchange->stage = next;
         if (has_replied) {
-            task_post(
-                task); /* behind the client's connection, which need not wait for the record */
+            task_post(task); /* so that the reply leaves before its record is made */
             return;
         }
     }

@@ -178,6 +178,20 @@ def test_a_malformed_chunk_is_refused_and_cuts_the_upload(make_origin, serve):
             assert server.read_to_close() in (b"", b"1\r\na\r\n"), chunk
 
 
+def test_a_head_that_comes_with_a_malformed_chunk_is_not_forwarded(make_origin, serve):
+    origin = make_origin(handover := Handover())
+    client = serve([origin.rule()]).inside(origin)
+    client.send(f"{GET}\r\n".replace("HOST", origin.authority))
+    pooled, _ = handover.take()
+    pooled.reply()
+    client.read_message()
+
+    client.send(f"{POST}{CHUNKED}\r\n1\r\na\r\nzz\r\n".replace("HOST", origin.authority))
+
+    assert client.read_message().refusal == (400, "bad_request")
+    assert pooled.read_to_close() == b""
+
+
 @pytest.mark.parametrize("kind", BAD_REPLIES)
 def test_a_malformed_reply_becomes_a_502(make_origin, serve, kind):
     origin = make_origin(handover := Handover(), tls=False)
