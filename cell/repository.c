@@ -58,6 +58,8 @@ static char *included_path(const struct view *view, const char *config, const ch
     return string_format("%s%s", user ? user->pw_dir : view->home, rest);
 }
 
+static void guard_config(struct view *view, const char *path, unsigned *budget);
+
 /* `budget` is how many more files may be read, since they can include each other. */
 static void lock_includes(struct view *view, const char *config, unsigned *budget)
 {
@@ -74,13 +76,18 @@ static void lock_includes(struct view *view, const char *config, unsigned *budge
     git_config_list_includes(buffer_slice(&contents), &names);
     for (struct slice rest = buffer_slice(&names), name; slice_cut(rest, '\0', &name, &rest);) {
         CLEANUP(string_free) char *path = included_path(view, config, name.data);
-        if (path_is_directory(path))
-            continue;
-        if (view_guard(view, SIGHT_LOCKED, path, why, false))
-            lock_includes(view, path, budget);
-        else
-            ban(view, path);
+        guard_config(view, path, budget);
     }
+}
+
+static void guard_config(struct view *view, const char *path, unsigned *budget)
+{
+    if (path_is_directory(path))
+        return;
+    if (view_guard(view, SIGHT_LOCKED, path, why, false))
+        lock_includes(view, path, budget);
+    else
+        ban(view, path);
 }
 
 void plan_outer_git_config(struct view *view)
@@ -93,8 +100,8 @@ void plan_outer_git_config(struct view *view)
     const char *files[] = {"/etc/gitconfig", classic, modern, getenv("GIT_CONFIG_SYSTEM"),
                            getenv("GIT_CONFIG_GLOBAL")};
     for (size_t i = 0; i < COUNT_OF(files); i++)
-        if (files[i] && files[i][0] == '/' && view_guard(view, SIGHT_LOCKED, files[i], why, false))
-            lock_includes(view, files[i], &(unsigned){INCLUDES_MAX});
+        if (files[i] && files[i][0] == '/')
+            guard_config(view, files[i], &(unsigned){INCLUDES_MAX});
 }
 
 static void guard_repository(struct view *view, const char *directory);

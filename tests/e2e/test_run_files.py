@@ -393,6 +393,17 @@ def test_a_project_file_that_the_users_own_git_config_reads_cannot_be_changed(ho
     assert_cannot_change(host.shell(), team)
 
 
+@pytest.mark.parametrize("link, target, missing", [(".gitconfig", "gitconfig", "gitconfig"),
+                                                   (".config", ".", "git")])
+def test_the_users_own_git_config_cannot_be_supplied_through_a_link(host, link, target, missing):
+    (host.user_home / link).unlink(missing_ok=True)
+    (host.user_home / link).symlink_to(host.project / target)
+
+    result = host.sealed(f"touch {missing}", status=125)
+
+    assert f"{missing} has appeared" in result.stderr and not (host.project / missing).exists()
+
+
 def test_what_only_resembles_an_include_stays_writable(host, repository):
     host.write("notes")
     host.write("first.config", "[include]\n# path = notes\nxpath = notes\n"
