@@ -256,8 +256,7 @@ bool source_options_read(struct source_draft *draft, struct secret_change *chang
 
 static struct slice without_line_ending(const struct buffer *typed)
 {
-    struct slice text = slice_without_line_end(buffer_slice(typed));
-    return text;
+    return slice_without_line_end(buffer_slice(typed));
 }
 
 static bool ask_for_login(struct source_draft *draft, struct invocation *invocation,

@@ -3,18 +3,15 @@
 #include "proxy/keeper/instance.h"
 #include "proxy/keeper/state.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 void status_remark(json_t *list, const char *format, ...)
 {
-    char *text;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    CLEANUP(string_free) char *text = string_format_list(format, arguments);
     va_end(arguments);
-    json_array_append_new(list, json_printable(allocated(length < 0 ? NULL : text)));
-    free(text);
+    json_array_append_new(list, json_printable(text));
 }
 
 static json_t *describe_policy(void)
