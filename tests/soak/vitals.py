@@ -9,7 +9,7 @@ MIB = 1 << 20
 
 # How much more a process may hold at the end than after the warm-up, and than one wave earlier.
 # The first is mostly pages that the allocator cannot give back, as each has a piece in use.
-ABOVE_THE_START = 4 * MIB
+ABOVE_THE_START = 2 * MIB
 ABOVE_THE_LAST_WAVE = 1 * MIB
 
 
