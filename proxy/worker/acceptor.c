@@ -42,6 +42,16 @@ static bool has_descriptors(const struct acceptor *acceptor)
     return lowest >= 0 && !is_in_reserve(lowest);
 }
 
+/* Into the place of one that was shed. Left free, that place would pass for room to spare. */
+static int move_down(int fd)
+{
+    int lower = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (lower < 0)
+        return fd;
+    descriptor_close(&fd);
+    return lower;
+}
+
 static void pause_for(struct acceptor *acceptor, int64_t time)
 {
     watch_enable(&acceptor->readable, false);
@@ -105,7 +115,8 @@ static void accept_clients(struct task *task)
         bool is_short = fd >= 0 ? is_in_reserve(fd) : socket_lacked_resources(errno);
         bool made_room = is_short && clients_shed_one();
         if (fd >= 0)
-            client_start(fd, (struct sockaddr *)&peer, acceptor->way, acceptor->owner);
+            client_start(made_room ? move_down(fd) : fd, (struct sockaddr *)&peer, acceptor->way,
+                         acceptor->owner);
         if (is_short && !made_room) {
             hold_back(acceptor);
             return;

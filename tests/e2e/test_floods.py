@@ -46,7 +46,9 @@ def test_a_flood_of_unfinished_heads_does_not_keep_another_out(origin, raw, cram
             crowd[-1].send(start)
 
     assert [victim.get(origin).status for _ in range(3)] == [200] * 3
-    assert_echoes(tunnel)
+    together = [victim.inside(raw) for _ in range(4)]  # each needs one that was kept back
+    for wire in tunnel, *together:
+        assert_echoes(wire)
     idle.send_head("GET / HTTP/1.1", {"Host": origin.authority})
     assert idle.read_message().status == 200
 
