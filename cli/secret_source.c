@@ -254,11 +254,6 @@ bool source_options_read(struct source_draft *draft, struct secret_change *chang
     return true;
 }
 
-static struct slice without_line_ending(const struct buffer *typed)
-{
-    return slice_without_line_end(buffer_slice(typed));
-}
-
 static bool ask_for_login(struct source_draft *draft, struct invocation *invocation,
                           struct secret_change *change)
 {
@@ -277,8 +272,9 @@ static bool ask_for_login(struct source_draft *draft, struct invocation *invocat
     if (given.refresh_token &&
         !prompt_for_secret(invocation, "Refresh token", change->name, &draft->refresh_token))
         return false;
-    change->login = (struct source_login){without_line_ending(&draft->key),
-                                          without_line_ending(&draft->refresh_token)};
+    change->login =
+        (struct source_login){slice_without_line_end(buffer_slice(&draft->key)),
+                              slice_without_line_end(buffer_slice(&draft->refresh_token))};
     return source_check_login(&change->source, change->login, error);
 }
 

@@ -244,7 +244,8 @@ bool secrets_apply(struct secrets *secrets, const struct keyring *keyring,
         !plan_placeholder(&plan, keyring, change, error))
         return false;
 
-    typed = slice_without_line_end(typed);
+    if (slice_chop(&typed, SLICE("\n")))
+        slice_chop(&typed, SLICE("\r"));
     SECRET_BUFFER(value);
     bool comes_later = change->source.kind && !source_is_local(&change->source);
     if (!comes_later) {

@@ -67,7 +67,8 @@ static bool take_as_one_line(struct attempt *attempt, const json_t *object)
 static bool take_text(struct attempt *attempt, struct slice text)
 {
     CLEANUP(json_decref_at) json_t *object = json_loadb(text.data, text.length, 0, NULL);
-    text = slice_without_line_end(text);
+    if (slice_chop(&text, SLICE("\n")))
+        slice_chop(&text, SLICE("\r"));
     if (json_is_object(object) && slice_has(text, '\n'))
         return take_as_one_line(attempt, object);
     buffer_add(&attempt->fetched->value, text);
