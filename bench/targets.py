@@ -42,7 +42,9 @@ class Ratio:
     def describe(self, unit: str) -> str:
         peers = ("the better of " if len(self.peers) > 1 else "") + " and ".join(self.peers)
         subject = "" if self.subject == SUBJECT else f"{self.subject}'s "
-        return f"{subject}ratio to {peers}" if self.limit is None else f"at most {self.limit:g} of {peers}"
+        if self.limit is None:
+            return f"{subject}ratio to {peers}"
+        return f"at most {self.limit:g} of {peers}"
 
     def judge(self, samples: Samples) -> Verdict | None:
         if not all(samples.get(name) for name in (self.subject, *self.peers)):
