@@ -27,8 +27,12 @@ CREATIONS_PER_ROUND = 20
 QUIET_SECONDS = 0.1  # before and after a reload
 
 
+def _host(number: int) -> str:
+    return f"{RANGES[number * 16]}/28" if number % 10 == 5 else f"h{number}.{DOMAIN}"
+
+
 class Populated(Eclusa):
-    """One rule in ten has a range. The rest each have a host and a path, and grant a secret."""
+    """Each rule has a name or range and a path of its own, and grants one of the secrets."""
 
     rules: int  # besides those of the usual policy
     secrets = 1
@@ -54,8 +58,7 @@ class Populated(Eclusa):
     def add_rules(self, numbers: range) -> None:
         with self.policy.open("a") as policy:
             policy.writelines(
-                f"  - {{name: r{n}, hosts: [{RANGES[n * 16]}/28]}}\n" if n % 10 == 5 else
-                f"  - {{name: r{n}, hosts: [h{n}.{DOMAIN}], methods: [GET], paths: [/v{n}/**], "
+                f"  - {{name: r{n}, hosts: [{_host(n)}], methods: [GET], paths: [/v{n}/**], "
                 f"secret: s{n % self.secrets}}}\n" for n in numbers
             )
         self.rules = numbers.stop
