@@ -41,9 +41,9 @@ class Ratio:
 
     def describe(self, unit: str) -> str:
         peers = ("the better of " if len(self.peers) > 1 else "") + " and ".join(self.peers)
-        subject = "" if self.subject == SUBJECT else f"{self.subject}'s "
+        subject = "" if self.subject == SUBJECT else f"of {self.subject} "
         if self.limit is None:
-            return f"{subject}ratio to {peers}"
+            return f"ratio {subject}to {peers}"
         return f"at most {self.limit:g} of {peers}"
 
     def judge(self, samples: Samples) -> Verdict | None:
