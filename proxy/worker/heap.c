@@ -73,10 +73,22 @@ void heap_open(void)
     timer_init(&trim_timer, &task);
 }
 
+static void trim_soon(void)
+{
+    if (!timer_is_set(&trim_timer))
+        timer_set_in(&trim_timer, TRIM_DELAY);
+}
+
 void heap_note_departure(void)
 {
     size_t clients = worker.counters->connections;
     most_clients = LARGER(most_clients, clients);
-    if ((clients == 1 || most_clients >= 2 * clients + CROWD) && !timer_is_set(&trim_timer))
-        timer_set_in(&trim_timer, TRIM_DELAY);
+    if (clients == 1 || most_clients >= 2 * clients + CROWD)
+        trim_soon();
+}
+
+void heap_note_closing(void)
+{
+    if (worker.counters->connections == 0)
+        trim_soon();
 }

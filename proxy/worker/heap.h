@@ -10,3 +10,6 @@ void heap_open(void);
 
 /* Call it as each client is freed, while that one is still counted. */
 void heap_note_departure(void);
+
+/* Call it as a connection to an origin closes, which may be long after the last client has gone. */
+void heap_note_closing(void);

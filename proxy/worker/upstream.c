@@ -2,6 +2,7 @@
 
 #include "proxy/http/http2.h"
 #include "proxy/net/tls.h"
+#include "proxy/worker/heap.h"
 #include "proxy/worker/worker.h"
 
 /* A route as bytes that can be compared: the name is cut at its length. */
@@ -110,6 +111,7 @@ static void end_session(struct upstream *upstream)
 /* Its client may have gone, and no limit then counts it, so only a few may stay for long. */
 static void close_upstream(struct upstream *upstream)
 {
+    heap_note_closing();
     if (upstream->http2)
         end_session(upstream);
     if (!connection_is_sending(upstream->http1.connection)) {
