@@ -16,8 +16,8 @@ import cpu
 from client import connect
 from contenders import Eclusa
 from errors import BenchError
-from processes import Command
 from measure import BRIEF_TURNS
+from processes import Command
 from rig import SECRET
 
 DOMAIN = "scale.test"  # of the rules that no request uses

@@ -161,8 +161,7 @@ void plan_dot_git(struct view *view, const char *path)
     if (read_plain_file(path, PATH_MAX, &contents)) {
         struct slice text = buffer_slice(&contents);
         slice_skip(&text, SLICE("gitdir: "));
-        text = slice_first(text, slice_find(text, '\n'));
-        slice_chop(&text, SLICE("\r"));
+        text = slice_without_line_end(slice_first(text, slice_find(text, '\n')));
         CLEANUP(string_free) char *target = slice_to_string(text);
         named = path_beside(path, target);
     }

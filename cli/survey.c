@@ -1,8 +1,8 @@
 #include "cli/survey.h"
 
-#include <dirent.h>
+#include "common/file.h"
 
-DEFINE_CLEANUP(DIR, closedir)
+#include <dirent.h>
 
 json_t *survey_instances(const struct home *home, struct error *error)
 {

@@ -4,9 +4,12 @@
 #include "common/buffer.h"
 #include "common/error.h"
 
+#include <dirent.h>
 #include <sys/stat.h>
 
 #define FILE_DRAFT_SUFFIX ".eclusa-new"
+
+DEFINE_CLEANUP(DIR, closedir)
 
 /* False only if nothing is there. A file that cannot be examined exists, and fails when read. */
 bool file_exists(const char *path);

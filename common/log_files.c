@@ -13,8 +13,6 @@
 #define SAMPLE_SIZE 4096
 #define RANK_CHAINED ((uint64_t)INT64_MAX + 1)
 
-DEFINE_CLEANUP(DIR, closedir)
-
 char *log_file_name(const char *log, uint64_t last_seq)
 {
     return string_format("%s.%0*" PRIu64, log, NAME_DIGITS, last_seq);

@@ -9,8 +9,6 @@
 
 #define SUFFIX ".policy"
 
-DEFINE_CLEANUP(DIR, closedir)
-
 char *archive_path(const struct home *home, struct slice digest)
 {
     return string_format("%s/" POLICIES_DIRECTORY "/%.*s" SUFFIX, home->directory,

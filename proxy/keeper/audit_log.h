@@ -44,9 +44,9 @@ MUST_USE bool audit_log_add(struct audit_log *log, struct slice records);
 /* Valid until the next call. The last one is remembered, as a directory service can be slow. */
 const char *audit_actor_name(uid_t actor);
 
-/* Whatever is NULL is left out. */
 #define LOSS_ACTION "records_lost"
 
+/* Whatever is NULL is left out. */
 struct admin_record {
     const char *action;
     uint64_t dropped_through; /* the last `seq` that retention removes, or 0 */
